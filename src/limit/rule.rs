@@ -1,0 +1,74 @@
+//! How a budget is spent and renewed.
+
+use crate::clock::Span;
+use crate::units::Rate;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Algorithm {
+    SlidingWindow,
+    TokenBucket,
+    FixedWindow,
+    SlidingLog,
+}
+
+/// An algorithm with its numbers, within the range that Rust and Lua both compute exactly.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rule {
+    algorithm: Algorithm,
+    rate: Rate,
+    capacity: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum RuleError {
+    #[error("an amount or burst can be at most {}", Rate::MAX_AMOUNT)]
+    TooMany,
+    #[error("a period must be between 1ms and 10 years")]
+    Period,
+    #[error("sliding_log takes amounts up to {}", Rule::MAX_LOG)]
+    LogTooLong,
+    #[error("a burst of 0 would refuse everything")]
+    EmptyBucket,
+    #[error("a bucket with a rate of 0 would never refill")]
+    NoRefill,
+    #[error("this bucket would take more than 100 years to refill")]
+    SlowRefill,
+    #[error("only token_bucket has a burst")]
+    BurstWithoutBucket,
+}
+
+impl Rule {
+    pub const MAX_LOG: u64 = 10_000;
+    const PERIODS: std::ops::RangeInclusive<Span> = Span::millis(1)..=Span::secs(3_660 * 86_400);
+
+    pub fn new(algorithm: Algorithm, rate: Rate, burst: Option<u64>) -> Result<Self, RuleError> {
+        let capacity = burst.unwrap_or(rate.amount);
+        let refill = u128::from(capacity) * u128::from(rate.period.as_micros());
+        let century = u128::from(Span::MAX.as_micros()) * u128::from(rate.amount);
+        let fault = match (algorithm, burst) {
+            _ if capacity.max(rate.amount) > Rate::MAX_AMOUNT => RuleError::TooMany,
+            _ if !Self::PERIODS.contains(&rate.period) => RuleError::Period,
+            (Algorithm::TokenBucket, Some(0)) => RuleError::EmptyBucket,
+            (Algorithm::TokenBucket, Some(_)) if rate.amount == 0 => RuleError::NoRefill,
+            (Algorithm::TokenBucket, Some(_)) if refill > century => RuleError::SlowRefill,
+            (Algorithm::TokenBucket, _) => return Ok(Self { algorithm, rate, capacity }),
+            (_, Some(_)) => RuleError::BurstWithoutBucket,
+            (Algorithm::SlidingLog, _) if capacity > Self::MAX_LOG => RuleError::LogTooLong,
+            _ => return Ok(Self { algorithm, rate, capacity }),
+        };
+        Err(fault)
+    }
+
+    pub fn algorithm(&self) -> Algorithm {
+        self.algorithm
+    }
+
+    pub fn rate(&self) -> Rate {
+        self.rate
+    }
+
+    /// The most that an untouched budget admits at once: the burst, or else the amount.
+    pub fn capacity(&self) -> u64 {
+        self.capacity
+    }
+}
