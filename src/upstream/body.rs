@@ -1,0 +1,84 @@
+//! The bodies that stream to and from an upstream.
+
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use http_body::{Body, Frame, SizeHint};
+use http_body_util::BodyExt as _;
+use http_body_util::combinators::UnsyncBoxBody;
+use hyper::body::Incoming;
+use tokio::sync::oneshot;
+
+use super::pool::Lease;
+
+type Polled = Poll<Option<Result<Frame<Bytes>, hyper::Error>>>;
+
+/// What a client uploads. Most requests upload nothing, and for them this allocates nothing.
+#[derive(Debug, Default)]
+pub(super) struct RequestBody {
+    body: Option<UnsyncBoxBody<Bytes, hyper::Error>>,
+    /// Never used to send: hyper drops a body when it has taken the last of it.
+    unfinished: Option<oneshot::Sender<()>>,
+}
+
+impl RequestBody {
+    pub fn new(body: impl Body<Data = Bytes, Error = hyper::Error> + Send + 'static) -> Self {
+        Self { body: (!body.is_end_stream()).then(|| body.boxed_unsync()), unfinished: None }
+    }
+
+    /// A future that is ready when the upload is over, if there is one.
+    pub fn end(&mut self) -> Option<oneshot::Receiver<()>> {
+        self.body.as_ref()?;
+        let (unfinished, end) = oneshot::channel();
+        self.unfinished = Some(unfinished);
+        Some(end)
+    }
+}
+
+impl Body for RequestBody {
+    type Data = Bytes;
+    type Error = hyper::Error;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled {
+        self.body.as_mut().map_or(Poll::Ready(None), |body| Pin::new(body).poll_frame(cx))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.as_ref().is_none_or(Body::is_end_stream)
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.as_ref().map_or(SizeHint::with_exact(0), Body::size_hint)
+    }
+}
+
+/// An upstream's response body. Dropping it hands its connection back to the pool.
+#[derive(Debug)]
+pub struct UpstreamBody {
+    body: Incoming,
+    _lease: Lease,
+}
+
+impl UpstreamBody {
+    pub(super) fn new(body: Incoming, lease: Lease) -> Self {
+        Self { body, _lease: lease }
+    }
+}
+
+impl Body for UpstreamBody {
+    type Data = Bytes;
+    type Error = hyper::Error;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled {
+        Pin::new(&mut self.body).poll_frame(cx)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}

@@ -1,0 +1,121 @@
+//! Why an upstream gave no response, whose fault that is, and what the client is told.
+
+use std::error::Error as _;
+use std::io;
+use std::time::{Duration, Instant};
+
+use http::StatusCode;
+use parking_lot::Mutex;
+
+use crate::problem::Problem;
+
+/// Its text is for the operator. Clients get [`Upstream::report`](super::Upstream::report).
+#[derive(Debug, thiserror::Error)]
+pub enum UpstreamError {
+    #[error("it has no server")]
+    NoServer,
+    #[error("cannot connect: {0}")]
+    Connect(io::Error),
+    #[error("the connection closed without an answer: {0}")]
+    Closed(hyper::Error),
+    #[error("its answer is not valid HTTP: {0}")]
+    Malformed(hyper::Error),
+    #[error("it switched protocols without being asked to")]
+    UnaskedUpgrade,
+    #[error("no answer in time")]
+    Timeout,
+    #[error("the client's upload broke off")]
+    Upload,
+    #[error("the request's target is too long with the upstream's prefix")]
+    TargetTooLong,
+}
+
+impl From<hyper::Error> for UpstreamError {
+    fn from(error: hyper::Error) -> Self {
+        let cause = error.source();
+        let io = cause.and_then(|cause| cause.downcast_ref::<io::Error>());
+        if error.is_user() && cause.is_some_and(|cause| cause.is::<hyper::Error>()) {
+            Self::Upload
+        } else if error.is_parse() {
+            Self::Malformed(error)
+        } else if io.is_some_and(|io| io.kind() == io::ErrorKind::TimedOut) {
+            Self::Timeout
+        } else {
+            Self::Closed(error)
+        }
+    }
+}
+
+impl UpstreamError {
+    /// Such an error says nothing about the upstream's health.
+    pub fn is_clients_fault(&self) -> bool {
+        matches!(self, Self::Upload | Self::TargetTooLong)
+    }
+
+    pub(super) fn problem(&self) -> Problem {
+        let (status, detail) = match self {
+            Self::NoServer | Self::Connect(_) => {
+                (StatusCode::BAD_GATEWAY, "The upstream server cannot be reached.")
+            }
+            Self::Closed(_) => {
+                (StatusCode::BAD_GATEWAY, "The upstream server closed without answering.")
+            }
+            Self::Malformed(_) | Self::UnaskedUpgrade => {
+                (StatusCode::BAD_GATEWAY, "The upstream server's answer is not valid.")
+            }
+            Self::Timeout => {
+                (StatusCode::GATEWAY_TIMEOUT, "The upstream server did not answer in time.")
+            }
+            Self::Upload => (StatusCode::BAD_REQUEST, "The request body is broken or incomplete."),
+            Self::TargetTooLong => (StatusCode::URI_TOO_LONG, "The request target is too long."),
+        };
+        Problem::new(status, detail)
+    }
+}
+
+/// Logs one failure a second, with a count of those that it left out.
+#[derive(Debug, Default)]
+pub(super) struct FailureLog(Mutex<Pace>);
+
+#[derive(Debug, Default)]
+struct Pace {
+    last_line: Option<Instant>,
+    left_out: u64,
+}
+
+impl FailureLog {
+    pub fn record(&self, upstream: &str, error: &UpstreamError) {
+        if error.is_clients_fault() {
+            tracing::debug!(upstream, %error, "request not forwarded");
+            return;
+        }
+        let due = self.0.lock().due(Instant::now());
+        if let Some(left_out) = due {
+            tracing::warn!(upstream, %error, left_out, "upstream failed");
+        }
+    }
+}
+
+impl Pace {
+    /// If a line is due, the number of failures since the last one.
+    fn due(&mut self, now: Instant) -> Option<u64> {
+        if self.last_line.is_some_and(|last| now - last < Duration::from_secs(1)) {
+            self.left_out += 1;
+            return None;
+        }
+        self.last_line = Some(now);
+        Some(std::mem::take(&mut self.left_out))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_line_a_second_counts_the_others() {
+        let (mut pace, start) = (Pace::default(), Instant::now());
+        let lines = [0, 1, 999, 1000, 5000].map(|ms| pace.due(start + Duration::from_millis(ms)));
+        assert_eq!(lines, [Some(0), None, None, Some(2), Some(0)]);
+    }
+}
