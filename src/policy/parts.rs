@@ -1,0 +1,112 @@
+//! What a policy is made of, once its names are resolved.
+
+use std::sync::Arc;
+
+use super::{Identity, Pattern, Source};
+use crate::clock::Span;
+use crate::limit::Terms;
+
+/// All that [`Policy::new`](super::Policy::new) compiles.
+#[derive(Clone, Debug, Default)]
+pub struct Definition {
+    pub limits: Vec<Limit>,
+    /// The limits that every request meets.
+    pub always: Vec<LimitId>,
+    /// The first that matches wins.
+    pub routes: Vec<Route>,
+    pub default_upstream: Option<UpstreamId>,
+    pub header_styles: HeaderStyles,
+}
+
+/// A place in the policy's list of limits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct LimitId(pub usize);
+
+/// A place in the configuration's list of upstreams.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct UpstreamId(pub usize);
+
+/// A budget for each client, shared by every route that names it.
+#[derive(Clone, Debug)]
+pub struct Limit {
+    pub name: Box<str>,
+    /// One budget for each combination of these.
+    pub by: Vec<Identity>,
+    pub missing: Missing,
+    /// The units that a request takes, unless its route says otherwise.
+    pub cost: u64,
+    /// `None` is `unlimited`.
+    pub terms: Option<Arc<Terms>>,
+}
+
+impl Limit {
+    /// A limit by address, at one unit a request.
+    pub fn new(name: &str, terms: Option<Arc<Terms>>) -> Self {
+        let by = vec![Source::Ip.into()];
+        Self { name: name.into(), by, missing: Missing::default(), cost: 1, terms }
+    }
+}
+
+/// What a limit does with a request whose identity is absent or empty.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Missing {
+    /// The address stands in.
+    #[default]
+    Ip,
+    /// 401.
+    Reject,
+    /// The limit does not apply.
+    Skip,
+}
+
+#[derive(Clone, Debug)]
+pub struct Route {
+    pub name: Box<str>,
+    pub patterns: Vec<Pattern>,
+    /// May name one of the `always` limits, to give it another cost here.
+    pub limits: Vec<RouteLimit>,
+    /// `None` is the default upstream.
+    pub upstream: Option<UpstreamId>,
+    /// In place of the upstream's own.
+    pub timeout: Option<Span>,
+}
+
+impl Route {
+    /// A route without limits to the default upstream, named after its first pattern.
+    pub fn new(patterns: Vec<Pattern>) -> Self {
+        let name = patterns.first().map(Pattern::to_string).unwrap_or_default().into();
+        Self { name, patterns, limits: Vec::new(), upstream: None, timeout: None }
+    }
+}
+
+/// A limit as one route applies it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RouteLimit {
+    pub limit: LimitId,
+    /// `None` is the limit's own cost.
+    pub cost: Option<u64>,
+}
+
+/// Which families of limit headers responses carry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct HeaderStyles {
+    /// `X-RateLimit-*`, with the reset as a Unix time.
+    pub x_ratelimit: bool,
+    /// `X-RateLimit-*`, with the reset in seconds from now.
+    pub x_ratelimit_delta: bool,
+    /// `RateLimit` and `RateLimit-Policy`.
+    pub ietf: bool,
+    /// `RateLimit-Limit`, `-Remaining` and `-Reset`.
+    pub ietf_split: bool,
+}
+
+impl HeaderStyles {
+    pub const NONE: Self =
+        Self { x_ratelimit: false, x_ratelimit_delta: false, ietf: false, ietf_split: false };
+}
+
+impl Default for HeaderStyles {
+    fn default() -> Self {
+        Self { x_ratelimit: true, ietf: true, ..Self::NONE }
+    }
+}

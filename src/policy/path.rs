@@ -1,0 +1,116 @@
+//! The ways in which servers read a path, so that no spelling of one escapes its limits.
+
+use std::borrow::Cow;
+
+use http::StatusCode;
+use percent_encoding::percent_decode_str;
+use smallvec::SmallVec;
+
+use crate::problem::Problem;
+
+/// Text in lower case. It is on the stack unless it is long.
+pub(super) type Folded = SmallVec<[u8; 128]>;
+
+/// Resolves `.` and `..` as RFC 3986 does, encoded or not. A path without them is borrowed.
+pub(super) fn resolve(path: &str) -> Result<Cow<'_, str>, Problem> {
+    if !path.bytes().any(|byte| matches!(byte, b'.' | b'%'))
+        || !path.split('/').any(has_dot_segment)
+    {
+        return Ok(Cow::Borrowed(path));
+    }
+    let mut kept = Vec::new();
+    let mut segments = literal_segments(path).peekable();
+    while let Some(segment) = segments.next() {
+        match &*decode(segment) {
+            "." => {}
+            ".." => drop(kept.pop()),
+            _ if has_dot_segment(segment) => {
+                let detail = "The path has a dot segment that servers read in different ways.";
+                return Err(Problem::new(StatusCode::BAD_REQUEST, detail));
+            }
+            _ => {
+                kept.push(segment);
+                continue;
+            }
+        }
+        if segments.peek().is_none() {
+            kept.push("");
+        }
+    }
+    Ok(Cow::Owned(format!("/{}", kept.join("/"))))
+}
+
+/// Whether any server might find `.` or `..` in this text between two slashes.
+pub(super) fn has_dot_segment(segment: &str) -> bool {
+    pieces(&decode(segment)).any(|piece| matches!(piece, "." | ".."))
+}
+
+/// The segments as they are written. `/` has none, and `/a/` ends in an empty one.
+pub(super) fn literal_segments(path: &str) -> impl Iterator<Item = &str> + Clone {
+    let path = path.strip_prefix('/').unwrap_or(path);
+    path.split('/').filter(|_| !path.is_empty())
+}
+
+/// Whether the literal and the lenient reading give the same segments.
+pub(super) fn is_plain(path: &str) -> bool {
+    let mut previous = 0;
+    let plain = path.bytes().all(|byte| {
+        let repeated_slash = byte == b'/' && previous == b'/';
+        previous = byte;
+        !(repeated_slash || matches!(byte, b'%' | b';' | b'\\' | b'A'..=b'Z' | 0x80..))
+    });
+    plain && (previous != b'/' || path.len() == 1)
+}
+
+/// A path as the most forgiving server reads it, but for letter case, which [`fold`] removes.
+pub(super) struct Lenient<'a>(Cow<'a, str>);
+
+impl<'a> Lenient<'a> {
+    pub fn new(path: &'a str) -> Self {
+        if !path.bytes().any(|byte| matches!(byte, b'%' | b';' | b'\\')) {
+            return Self(Cow::Borrowed(path));
+        }
+        let mut read = String::with_capacity(path.len());
+        for segment in path.split('/') {
+            for piece in pieces(&decode(without_parameters(segment))) {
+                read.extend([piece, "/"]);
+            }
+        }
+        Self(Cow::Owned(read))
+    }
+
+    pub fn segments(&self) -> impl Iterator<Item = &str> + Clone {
+        self.0.split('/').filter(|segment| !segment.is_empty())
+    }
+}
+
+pub(super) fn fold(text: &str) -> Folded {
+    if text.is_ascii() {
+        let mut folded = Folded::from_slice(text.as_bytes());
+        folded.make_ascii_lowercase();
+        return folded;
+    }
+    Folded::from_vec(text.chars().flat_map(char::to_lowercase).collect::<String>().into_bytes())
+}
+
+/// A `Host` without its port and final dot.
+pub(super) fn bare_host(host: &str) -> &str {
+    let host = match host.rsplit_once(':') {
+        Some((name, port)) if !port.ends_with(']') => name,
+        _ => host,
+    };
+    host.trim_end_matches('.')
+}
+
+pub(super) fn decode(text: &str) -> Cow<'_, str> {
+    percent_decode_str(text).decode_utf8_lossy()
+}
+
+pub(super) fn without_parameters(segment: &str) -> &str {
+    segment.split_once(';').map_or(segment, |(name, _)| name)
+}
+
+/// The segments that decoding has brought to light.
+fn pieces(decoded: &str) -> impl Iterator<Item = &str> {
+    decoded.split(['/', '\\']).map(without_parameters)
+}

@@ -1,0 +1,178 @@
+//! What a limit can count by: a part of the request, or the first of several that is there.
+
+use std::fmt;
+use std::str::FromStr;
+
+use http::HeaderName;
+
+/// One thing that can be known about a request.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Source {
+    Ip,
+    Global,
+    Header(HeaderName),
+    Query(Box<str>),
+    Cookie(Box<str>),
+    /// `path.NAME`: the segment that the route's pattern calls `{NAME}`.
+    Segment(Box<str>),
+    Bearer,
+    Basic,
+    Method,
+    Host,
+    Path,
+    Route,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SourceError {
+    #[error("`{0}` is not a source")]
+    Unknown(String),
+    #[error("`{0}` needs a name after it, as in `{0}.NAME`")]
+    Unnamed(String),
+    #[error("`{name}` is not a valid {kind} name")]
+    BadName { kind: String, name: String },
+    #[error("a source is missing here; write one, or several as `a or b`")]
+    Empty,
+    #[error("`{0}` is always there, so what follows it would never be read")]
+    Unreachable(Source),
+}
+
+impl Source {
+    /// Every source as it is written, for messages.
+    pub const SPELLINGS: [&str; 12] = [
+        "ip",
+        "global",
+        "header.NAME",
+        "query.NAME",
+        "cookie.NAME",
+        "path.NAME",
+        "bearer",
+        "basic",
+        "method",
+        "host",
+        "path",
+        "route",
+    ];
+
+    /// Whether a client can make up a new value for each request, unless a proxy vouches for it.
+    pub fn is_client_sent(&self) -> bool {
+        matches!(
+            self,
+            Self::Header(_) | Self::Query(_) | Self::Cookie(_) | Self::Bearer | Self::Basic
+        )
+    }
+
+    /// Whether every request has a value for it.
+    pub fn is_always_there(&self) -> bool {
+        matches!(self, Self::Ip | Self::Global | Self::Method | Self::Path | Self::Route)
+    }
+
+    fn named(kind: &str, name: &str) -> Result<Self, SourceError> {
+        let bad_name = || SourceError::BadName { kind: kind.into(), name: name.into() };
+        let source = match kind {
+            "header" | "query" | "cookie" | "path" if name.is_empty() => {
+                return Err(SourceError::Unnamed(kind.into()));
+            }
+            "header" => Self::Header(name.parse().map_err(|_| bad_name())?),
+            "query" => Self::Query(name.into()),
+            "cookie" if name.contains([';', '=', ',']) => return Err(bad_name()),
+            "cookie" => Self::Cookie(name.into()),
+            "path" => Self::Segment(name.into()),
+            _ => return Err(SourceError::Unknown(format!("{kind}.{name}"))),
+        };
+        if name.contains(char::is_whitespace) { Err(bad_name()) } else { Ok(source) }
+    }
+}
+
+impl FromStr for Source {
+    type Err = SourceError;
+
+    fn from_str(text: &str) -> Result<Self, SourceError> {
+        match text.trim() {
+            "" => Err(SourceError::Empty),
+            "ip" => Ok(Self::Ip),
+            "global" => Ok(Self::Global),
+            "bearer" => Ok(Self::Bearer),
+            "basic" => Ok(Self::Basic),
+            "method" => Ok(Self::Method),
+            "host" => Ok(Self::Host),
+            "path" => Ok(Self::Path),
+            "route" => Ok(Self::Route),
+            kind @ ("header" | "query" | "cookie") => Err(SourceError::Unnamed(kind.into())),
+            other => match other.split_once('.') {
+                Some((kind, name)) => Self::named(kind, name),
+                None => Err(SourceError::Unknown(other.into())),
+            },
+        }
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Ip => f.write_str("ip"),
+            Self::Global => f.write_str("global"),
+            Self::Header(name) => write!(f, "header.{name}"),
+            Self::Query(name) => write!(f, "query.{name}"),
+            Self::Cookie(name) => write!(f, "cookie.{name}"),
+            Self::Segment(name) => write!(f, "path.{name}"),
+            Self::Bearer => f.write_str("bearer"),
+            Self::Basic => f.write_str("basic"),
+            Self::Method => f.write_str("method"),
+            Self::Host => f.write_str("host"),
+            Self::Path => f.write_str("path"),
+            Self::Route => f.write_str("route"),
+        }
+    }
+}
+
+/// The first of its sources that is there: `header.X-Api-Key or query.api_key`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Identity {
+    sources: Vec<Source>,
+    /// What the policy calls it under `identities`, if anything.
+    pub name: Option<Box<str>>,
+    /// Whether the text that a client sent for it must be masked wherever it is shown.
+    pub secret: bool,
+}
+
+impl Identity {
+    pub fn new(sources: Vec<Source>) -> Result<Self, SourceError> {
+        let (_, before_last) = sources.split_last().ok_or(SourceError::Empty)?;
+        match before_last.iter().find(|source| source.is_always_there()) {
+            Some(source) => Err(SourceError::Unreachable(source.clone())),
+            None => Ok(Self { sources, name: None, secret: true }),
+        }
+    }
+
+    pub fn sources(&self) -> &[Source] {
+        &self.sources
+    }
+}
+
+impl From<Source> for Identity {
+    fn from(source: Source) -> Self {
+        Self { sources: vec![source], name: None, secret: true }
+    }
+}
+
+impl FromStr for Identity {
+    type Err = SourceError;
+
+    fn from_str(text: &str) -> Result<Self, SourceError> {
+        let words: Vec<_> = text.split_whitespace().collect();
+        let sources = words.split(|word| *word == "or").map(|words| words.join(" ").parse());
+        Self::new(sources.collect::<Result<_, _>>()?)
+    }
+}
+
+/// Its name, or else its sources.
+impl fmt::Display for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let sources = self.sources.iter().map(Source::to_string);
+        match &self.name {
+            Some(name) => f.write_str(name),
+            None => f.write_str(&sources.collect::<Vec<_>>().join(" or ")),
+        }
+    }
+}
