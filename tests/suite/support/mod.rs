@@ -1,1 +1,23 @@
-//! Tests.
+//! Fixtures: real servers on free ports, which stop when dropped, and clients to talk to them.
+//!
+//! The servers run apart from the test's own runtime, so they start without `await` and serve
+//! plain `#[test]`s too.
+#![allow(dead_code, unused_imports, reason = "not every fixture has a user yet")]
+
+mod client;
+mod gateway;
+mod port;
+mod process;
+mod raw;
+mod redis;
+mod upstream;
+mod wait;
+
+pub use client::{Call, Client, Reply, get, post};
+pub use gateway::{Gateway, Launch};
+pub use port::ReservedPort;
+pub use raw::{Raw, raw};
+pub use redis::Redis;
+pub use rustix::process::Signal;
+pub use upstream::{Seen, Upstream};
+pub use wait::{PATIENCE, eventually, soon};
