@@ -1,0 +1,13 @@
+max_line_length = 100
+
+-- The files in lua/ share their top-level locals, so .ci/run checks them joined, under this name.
+files["joined.lua"] = {
+  std = "lua51",
+  read_globals = { "ARGV", "KEYS", "redis", "struct" },
+}
+
+files["benches"] = {
+  std = "luajit",
+  read_globals = { "wrk" },
+  globals = { "done", "init", "request", "response", "setup", "statuses" },
+}

@@ -1,0 +1,71 @@
+"""One run of a suite: what was asked for, and the comparison that most suites are."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import TypeVar
+
+from . import BenchError, report
+from .load import WRK, Workload
+from .measure import Contender, Figures, InvalidRunError, measure
+from .stage import NGINX, REDIS_SERVER, stage
+from .system import Program
+
+Named = TypeVar("Named", Workload, Contender)
+
+
+@dataclass
+class Bench:
+    binary: Path
+    workloads: list[str]
+    contenders: list[str]
+    rounds: int
+    seconds: int
+    programs: set[Program] = field(default_factory=set)
+    """What has taken part, for the list of versions."""
+    invalid: bool = False
+
+    @property
+    def tollgate(self) -> Program:
+        return Program("tollgate", str(self.binary))
+
+    def compare(self, workloads: Sequence[Workload], contenders: Sequence[Contender]) -> None:
+        """Prints tables for each chosen workload, with a row for each chosen contender."""
+        self.programs |= {NGINX, REDIS_SERVER, WRK}
+        present = [each for each in chosen(contenders, self.contenders) if self.enlist(each)]
+        for workload in chosen(workloads, self.workloads):
+            report.comparison(workload, self.interleave(workload, present))
+
+    def enlist(self, contender: Contender) -> bool:
+        program = contender.program or self.tollgate
+        if program.path is None:
+            report.paragraph(f"Skipped {contender.name}: {program.absence}.")
+            return False
+        self.programs.add(program)
+        return True
+
+    def interleave(
+        self, workload: Workload, contenders: list[Contender]
+    ) -> dict[Contender, list[Figures]]:
+        """Contenders take turns in each round, so that a slow spell falls on all of them."""
+        results: dict[Contender, list[Figures]] = {contender: [] for contender in contenders}
+        with stage(self.tollgate) as scene:
+            for number in range(1, self.rounds + 1):
+                for contender in list(results):
+                    report.progress(f"{workload.name} {number}/{self.rounds}: {contender.name}")
+                    try:
+                        results[contender].append(measure(scene, contender, workload, self.seconds))
+                    except InvalidRunError as fault:
+                        report.paragraph(f"Invalid: {contender.name} on {workload.name}: {fault}.")
+                        self.invalid = True
+                        del results[contender]
+        return results
+
+
+def chosen(offered: Sequence[Named], patterns: list[str]) -> list[Named]:
+    names = [each.name for each in offered]
+    for pattern in patterns:
+        if not any(fnmatch(name, pattern) for name in names):
+            raise BenchError(f"{pattern} is none of {', '.join(names)}")
+    return [each for each in offered if any(fnmatch(each.name, p) for p in patterns or ["*"])]

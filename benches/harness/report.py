@@ -1,0 +1,71 @@
+"""Results as Markdown on stdout, and progress on stderr."""
+
+import os
+import platform
+import sys
+from collections.abc import Iterable
+
+from .load import Workload
+from .measure import Contender, Figures, median
+from .system import Program, proc_field
+
+
+def progress(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def paragraph(text: str) -> None:
+    print(text, end="\n\n", flush=True)
+
+
+def table(head: list[str], rows: list[list[str]]) -> None:
+    """Names on the left and numbers on the right, aligned for a terminal too."""
+    first, *widths = (max(map(len, column)) for column in zip(head, *rows, strict=True))
+    rule = ["-" * first, *(":".rjust(width, "-") for width in widths)]
+    lines = (
+        [name.ljust(first), *map(str.rjust, cells, widths)] for name, *cells in [head, rule, *rows]
+    )
+    paragraph("\n".join(f"| {' | '.join(line)} |" for line in lines))
+
+
+def comparison(workload: Workload, results: dict[Contender, list[Figures]]) -> None:
+    paragraph(f"### {workload.name}: {workload.about}")
+    head = ["gateway", "µs CPU/request", "range", "in Redis", "req/s", "p99 ms", "refused", "MiB"]
+    table(head, [row(contender, rounds) for contender, rounds in results.items()])
+
+    cpu = {contender: median(rounds).cpu_us for contender, rounds in results.items()}
+    baselines = [contender for contender in results if contender.baseline]
+    ratios = [
+        [contender.name, *(f"{cpu[baseline] / cpu[contender]:.2f}x" for baseline in baselines)]
+        for contender in results
+        if not contender.baseline
+    ]
+    if baselines and ratios:
+        table(["CPU of column ÷ row", *(baseline.name for baseline in baselines)], ratios)
+
+
+def row(contender: Contender, rounds: list[Figures]) -> list[str]:
+    figures, costs = median(rounds), [each.cpu_us for each in rounds]
+    return [
+        contender.name,
+        f"{figures.cpu_us:.1f}",
+        f"{min(costs):.1f}-{max(costs):.1f}",
+        f"{figures.redis_us:.1f}" if contender.uses_redis else "",
+        f"{figures.per_second:,.0f}",
+        f"{figures.p99_ms:.1f}",
+        f"{figures.refused:.1%}",
+        f"{max(each.rss_mib for each in rounds):.0f}",
+    ]
+
+
+def setting(programs: Iterable[Program], rounds: int, seconds: int) -> None:
+    """What someone needs to know to repeat the run."""
+    versions = sorted(f"{program.name} {program.version()}" for program in programs)
+    gib = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
+    paragraph("### Setting")
+    print(f"- Rounds: {rounds} of {seconds} s. Figures are medians; MiB is the gateway's peak RSS.")
+    print(f"- Versions: {', '.join(versions)}.")
+    print(
+        f"- Machine: {proc_field('cpuinfo', 'model name')}, {platform.machine()},",
+        f"{os.cpu_count()} cores, {gib:.0f} GiB, Linux {platform.release()}.",
+    )

@@ -1,0 +1,82 @@
+"""What surrounds a gateway while it is measured: the upstream, Redis and a folder for files."""
+
+import re
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from .system import DRIVING_CORE, MEASURED_CORE, Program, Server, reserved_port, server
+
+NGINX = Program.find("nginx", "-v")
+REDIS_SERVER = Program.find("redis-server")
+REDIS_CLI = Program.find("redis-cli")
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: Path
+
+    def write(self, name: str, text: str) -> str:
+        (self.path / name).write_text(text)
+        return str(self.path / name)
+
+    def log(self, name: str) -> Path:
+        return self.path / f"{name}.log"
+
+
+@dataclass(frozen=True)
+class Redis:
+    server: Server
+    port: int
+
+    def call(self, *words: str) -> str:
+        command = REDIS_CLI.command("-p", str(self.port), *words)
+        return subprocess.check_output(command, text=True).strip()
+
+    def scripts_run(self) -> int:
+        """Script calls that have succeeded since it started."""
+        line = r"cmdstat_eval\w*:calls=(\d+),.*failed_calls=(\d+)"
+        counts = re.findall(line, self.call("info", "commandstats"))
+        return sum(int(calls) - int(failed) for calls, failed in counts)
+
+
+@dataclass(frozen=True)
+class Stage:
+    folder: Folder
+    tollgate: Program
+    redis: Redis
+    upstream_port: int
+    gateway_port: int
+
+
+def nginx(folder: Folder, name: str, http: str, modules: str = "") -> list[str]:
+    """The command for one nginx process that logs nothing."""
+    config = f"""{modules} daemon off; master_process off; pid {folder.path}/{name}.pid;
+    error_log /dev/null crit;
+    events {{ worker_connections 8192; }}
+    http {{ access_log off; keepalive_requests 100000000; {http} }}"""
+    return NGINX.command("-c", folder.write(f"{name}.conf", config))
+
+
+@contextmanager
+def redis(folder: Folder, port: int) -> Iterator[Redis]:
+    command = REDIS_SERVER.command("--port", str(port), "--bind", "127.0.0.1")
+    command += ["--save", "", "--dir", str(folder.path)]
+    with server(command, port, MEASURED_CORE, folder.log(f"redis-{port}")) as running:
+        yield Redis(running, port)
+
+
+@contextmanager
+def stage(tollgate: Program) -> Iterator[Stage]:
+    with ExitStack() as stack:
+        folder = Folder(Path(stack.enter_context(tempfile.TemporaryDirectory())))
+        gateway, upstream, store = (stack.enter_context(reserved_port()) for _ in range(3))
+        body = f'{{"items":"{"x" * 200}"}}'
+        api = f"""server {{ listen 127.0.0.1:{upstream};
+            location / {{ default_type application/json; return 200 '{body}'; }} }}"""
+        command = nginx(folder, "upstream", api)
+        stack.enter_context(server(command, upstream, DRIVING_CORE, folder.log("upstream")))
+        yield Stage(folder, tollgate, stack.enter_context(redis(folder, store)), upstream, gateway)
