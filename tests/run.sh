@@ -1,0 +1,35 @@
+#!/bin/sh
+# Runs every test, doctests included. Arguments go to `cargo test`.
+# The tests start their own Redis; REDIS_SERVER names another program for that, such as Valkey's.
+set -eu
+cd "$(dirname "$0")/.."
+
+has() {
+  command -v "$1" >/dev/null
+}
+
+as_root() {
+  if [ "$(id -u)" -eq 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+install_redis() {
+  echo "The tests need redis-server, which is missing. Installing it." >&2
+  if has apt-get; then
+    as_root apt-get update
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends redis-server
+  elif has dnf; then
+    # By path, because the package that provides it differs between releases.
+    as_root dnf install -y /usr/bin/redis-server
+  elif has brew; then
+    brew install redis
+  else
+    echo "Found none of apt-get, dnf and brew. Install Redis 6.2 or later, or set REDIS_SERVER." >&2
+    exit 1
+  fi
+}
+
+if [ -z "${REDIS_SERVER:-}" ] && ! has redis-server; then
+  install_redis
+fi
+
+exec cargo test --locked --no-fail-fast "$@"
