@@ -5,7 +5,8 @@ use std::sync::Arc;
 use sha2::{Digest as _, Sha256};
 use smallvec::SmallVec;
 
-use super::Rule;
+use super::{Algorithm, Rule};
+use crate::clock::Span;
 
 /// Who a budget belongs to. Identities may be secrets, so only this stands for them in a store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -36,18 +37,84 @@ pub enum OnStoreError {
     Deny,
 }
 
+/// What happens to a request that is over a limit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum OnLimit {
+    #[default]
+    Reject,
+    /// Forward it, and tell the upstream.
+    Flag,
+    /// Forward it, and only log and count.
+    Shadow,
+}
+
+/// Whether a charge is final, or a reserve that the response confirms or corrects.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Reserve {
+    #[default]
+    None,
+    /// The status decides whether it stands.
+    Count,
+    /// The response tells the true cost.
+    Settle,
+}
+
+/// The records that a store may keep for one client under one limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    Usage,
+    Ban,
+    /// Usage without the reserves, for [`Reserve::Count`].
+    Counted,
+}
+
 /// One limit's conditions, compiled once and shared by all of its charges.
 #[derive(Clone, Debug)]
 pub struct Terms {
     name: Box<str>,
     rule: Rule,
+    scopes: [Scope; 3],
     pub on_store_error: OnStoreError,
+    pub on_limit: OnLimit,
+    pub reserve: Reserve,
+    pub ban: Option<Span>,
+    pub wait: Option<Span>,
+}
+
+/// Names one [`Part`] of a limit, for all of its clients.
+#[derive(Clone, Debug)]
+struct Scope {
+    text: Box<str>,
+    salt: u128,
 }
 
 impl Terms {
     /// `name` is written into keys and headers as it is: letters, digits, `_`, `-` and `.` only.
     pub fn new(name: &str, rule: Rule) -> Self {
-        Self { name: name.into(), rule, on_store_error: OnStoreError::default() }
+        // Stored format. The amount is left out, so that changing it keeps the usage.
+        let millis = rule.rate().period.as_micros() / 1_000;
+        let shape = match rule.algorithm() {
+            Algorithm::SlidingWindow => format!("w{millis}"),
+            Algorithm::TokenBucket => format!("b{millis}"),
+            Algorithm::FixedWindow => format!("f{millis}"),
+            Algorithm::SlidingLog => format!("l{millis}"),
+            Algorithm::Concurrent => "slots".into(),
+        };
+        let scopes =
+            [format!("{name}:{shape}"), format!("{name}:ban"), format!("{name}:{shape}.counted")];
+        Self {
+            name: name.into(),
+            rule,
+            scopes: scopes.map(|text| Scope {
+                salt: u128::from_le_bytes(Digest::of([(0, text.as_bytes())]).0),
+                text: text.into(),
+            }),
+            on_store_error: OnStoreError::default(),
+            on_limit: OnLimit::default(),
+            reserve: Reserve::default(),
+            ban: None,
+            wait: None,
+        }
     }
 
     pub fn name(&self) -> &str {
@@ -57,6 +124,27 @@ impl Terms {
     pub fn rule(&self) -> &Rule {
         &self.rule
     }
+
+    /// The part of a key that all clients of this limit share.
+    pub fn scope(&self, part: Part) -> &str {
+        &self.scopes[part as usize].text
+    }
+
+    /// Whether being over this limit stops a request.
+    pub fn binds(&self) -> bool {
+        self.on_limit == OnLimit::Reject
+    }
+
+    /// Whether the store starts the ban as it refuses. A request that may wait is not refused
+    /// yet, and under `count` only a counted response starts one.
+    pub fn bans_on_refusal(&self) -> bool {
+        self.ban.is_some() && self.wait.is_none() && self.reserve != Reserve::Count
+    }
+
+    /// Whether units can come back before their time.
+    pub fn hands_back(&self) -> bool {
+        self.reserve != Reserve::None || self.rule.algorithm() == Algorithm::Concurrent
+    }
 }
 
 /// So many units from one client's budget under one limit.
@@ -65,6 +153,13 @@ pub struct Charge {
     pub terms: Arc<Terms>,
     pub client: Digest,
     pub cost: u64,
+}
+
+impl Charge {
+    /// Tells this record from every other, as its key does in Redis.
+    pub fn id(&self, part: Part) -> u128 {
+        u128::from_le_bytes(self.client.0) ^ self.terms.scopes[part as usize].salt
+    }
 }
 
 /// All that one request asks for, each limit once. It is charged all of them or none.

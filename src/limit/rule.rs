@@ -9,6 +9,8 @@ pub enum Algorithm {
     TokenBucket,
     FixedWindow,
     SlidingLog,
+    /// Slots for requests in flight: see [`Rule::concurrent`].
+    Concurrent,
 }
 
 /// An algorithm with its numbers, within the range that Rust and Lua both compute exactly.
@@ -23,7 +25,7 @@ pub struct Rule {
 pub enum RuleError {
     #[error("an amount or burst can be at most {}", Rate::MAX_AMOUNT)]
     TooMany,
-    #[error("a period must be between 1ms and 10 years")]
+    #[error("a period must be whole milliseconds, from 1ms to 10 years")]
     Period,
     #[error("sliding_log takes amounts up to {}", Rule::MAX_LOG)]
     LogTooLong,
@@ -48,6 +50,7 @@ impl Rule {
         let fault = match (algorithm, burst) {
             _ if capacity.max(rate.amount) > Rate::MAX_AMOUNT => RuleError::TooMany,
             _ if !Self::PERIODS.contains(&rate.period) => RuleError::Period,
+            _ if !rate.period.as_micros().is_multiple_of(1_000) => RuleError::Period,
             (Algorithm::TokenBucket, Some(0)) => RuleError::EmptyBucket,
             (Algorithm::TokenBucket, Some(_)) if rate.amount == 0 => RuleError::NoRefill,
             (Algorithm::TokenBucket, Some(_)) if refill > century => RuleError::SlowRefill,
@@ -57,6 +60,11 @@ impl Rule {
             _ => return Ok(Self { algorithm, rate, capacity }),
         };
         Err(fault)
+    }
+
+    /// At most `slots` requests in flight.
+    pub fn concurrent(slots: u64) -> Result<Self, RuleError> {
+        Self::new(Algorithm::Concurrent, Rate { amount: slots, period: super::LEASE }, None)
     }
 
     pub fn algorithm(&self) -> Algorithm {
@@ -70,5 +78,14 @@ impl Rule {
     /// The most that an untouched budget admits at once: the burst, or else the amount.
     pub fn capacity(&self) -> u64 {
         self.capacity
+    }
+
+    /// How long an empty budget takes to become whole: a bucket's refill, or else the period.
+    pub fn window(&self) -> Span {
+        if self.capacity == self.rate.amount {
+            return self.rate.period;
+        }
+        let refill = u128::from(self.capacity) * u128::from(self.rate.period.as_micros());
+        Span::micros(refill.div_ceil(u128::from(self.rate.amount.max(1))) as u64)
     }
 }

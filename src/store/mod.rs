@@ -1,5 +1,62 @@
 //! Where usage is kept: this process's memory, or Redis. Knows no HTTP.
 
+mod memory;
+mod redis;
 mod settings;
 
-pub use settings::{Address, Password, RedisSettings, StoreSettings};
+pub use self::memory::MemoryStore;
+pub use self::redis::RedisStore;
+pub use self::settings::{Address, Password, RedisSettings, StoreSettings};
+use crate::clock::Clock;
+use crate::limit::{Op, Verdicts};
+
+#[derive(Debug)]
+pub enum Store {
+    Memory(MemoryStore),
+    Redis(RedisStore),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum StoreError {
+    #[error("the store is away")]
+    NotSent,
+    /// The op may have run, so it is never sent again.
+    #[error("the store did not answer")]
+    Unknown,
+}
+
+/// A fault that waiting will not cure.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("Redis at {address} {cause}")]
+pub struct StartError {
+    address: String,
+    cause: String,
+}
+
+impl Store {
+    /// Returns once the first try to reach the store has ended, well or not.
+    ///
+    /// Redis goes by its own clock, unless `clock` is virtual.
+    pub async fn open(settings: &StoreSettings, clock: Clock) -> Result<Self, StartError> {
+        Ok(match settings {
+            StoreSettings::Memory { max_budgets } => {
+                Self::Memory(MemoryStore::new(*max_budgets, clock))
+            }
+            StoreSettings::Redis(redis) => Self::Redis(RedisStore::open(redis, clock).await?),
+        })
+    }
+
+    pub async fn run(&self, op: &Op) -> Result<Verdicts, StoreError> {
+        match self {
+            Self::Memory(memory) => Ok(memory.run(op)),
+            Self::Redis(redis) => redis.run(op).await,
+        }
+    }
+
+    pub fn is_up(&self) -> bool {
+        match self {
+            Self::Memory(_) => true,
+            Self::Redis(redis) => redis.is_up(),
+        }
+    }
+}

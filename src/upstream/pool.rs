@@ -127,7 +127,8 @@ mod tests {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let pool = Arc::new(Pool::new(url.parse().unwrap()));
-        let mut connection = Connection::open(pool.server(), Duration::from_secs(60)).await.unwrap();
+        let mut connection =
+            Connection::open(pool.server(), Duration::from_secs(60)).await.unwrap();
 
         for _ in 0..2 {
             pool.put(connection);

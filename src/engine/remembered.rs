@@ -1,0 +1,86 @@
+//! Refusals that need not be asked for again, so that a flood does not reach Redis.
+//!
+//! Other gateways can only spend from a budget, so what refused a request goes on refusing the
+//! same request until its wait is over. That does not hold where units are handed back.
+
+use std::hash::{BuildHasher, Hash, Hasher};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use foldhash::quality::RandomState;
+use quick_cache::sync::Cache;
+
+use super::Decision;
+use crate::clock::{Clock, Micros, Span};
+use crate::limit::{Charge, Verdicts};
+
+/// Short, so that a reset takes effect and the other limits' figures stay fresh.
+const LONGEST: Span = Span::millis(250);
+const CAPACITY: usize = 16_384;
+
+#[derive(Debug)]
+pub(super) struct Remembered {
+    refusals: Cache<u64, Arc<Memory>>,
+    /// When the last one is forgotten. From then on, requests skip the look-up.
+    until: AtomicU64,
+    hasher: RandomState,
+    clock: Clock,
+}
+
+#[derive(Debug)]
+struct Memory {
+    decision: Decision,
+    /// Before Redis decided, so it is forgotten early rather than late.
+    asked: Micros,
+    /// After Redis decided, so a wait is told long rather than short.
+    answered: Micros,
+    lasts: Span,
+}
+
+impl Remembered {
+    pub fn new(clock: Clock) -> Self {
+        let hasher = RandomState::default();
+        Self { refusals: Cache::new(CAPACITY), until: AtomicU64::new(0), hasher, clock }
+    }
+
+    pub fn now(&self) -> Micros {
+        self.clock.now()
+    }
+
+    pub fn recall(&self, charges: &[Charge], now: Micros) -> Option<Verdicts> {
+        if now.0 >= self.until.load(Ordering::Relaxed) {
+            return None;
+        }
+        let memory = self.refusals.get(&self.key(charges.iter()))?;
+        let same =
+            memory.decision.iter().map(|(charge, _)| parts(charge)).eq(charges.iter().map(parts));
+        let fresh = (memory.asked..memory.asked + memory.lasts).contains(&now);
+        let aged = memory.decision.iter().map(|(_, verdict)| verdict.aged(now - memory.answered));
+        (same && fresh).then(|| aged.collect())
+    }
+
+    /// Keeps a decision, if it is a refusal that will stand.
+    pub fn note(&self, decision: &Decision, asked: Micros) {
+        let stands = decision.refusing().map(|(charge, verdict)| match charge.terms.hands_back() {
+            true => Span::ZERO,
+            false => verdict.retry.unwrap_or(LONGEST),
+        });
+        let Some(lasts) = stands.min().filter(|lasts| *lasts > Span::ZERO) else { return };
+        let lasts = lasts.min(LONGEST);
+        let key = self.key(decision.iter().map(|(charge, _)| charge));
+        let memory = Memory { decision: decision.clone(), asked, answered: self.now(), lasts };
+        self.refusals.insert(key, Arc::new(memory));
+        self.until.fetch_max((asked + lasts).0, Ordering::Relaxed);
+    }
+
+    fn key<'a>(&self, charges: impl Iterator<Item = &'a Charge>) -> u64 {
+        let mut hasher = self.hasher.build_hasher();
+        charges.for_each(|charge| parts(charge).hash(&mut hasher));
+        hasher.finish()
+    }
+}
+
+/// A memory keeps its terms alive, so their address stands for all that they say.
+fn parts(charge: &Charge) -> (usize, u128, u64) {
+    (Arc::as_ptr(&charge.terms).addr(), u128::from_le_bytes(charge.client.0), charge.cost)
+}

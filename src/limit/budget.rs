@@ -1,0 +1,117 @@
+//! One client's record under one limit, whatever its algorithm.
+
+use super::fixed_window::FixedWindow;
+use super::sliding::Sliding;
+use super::slots::Slots;
+use super::token_bucket::TokenBucket;
+use super::{Algorithm, Owner, Rule};
+use crate::clock::{Micros, Span};
+
+/// What each algorithm knows. Every verdict is derived from these few questions.
+pub(super) trait Usage {
+    /// Forgets what has come back by `now`. Called before anything else.
+    fn expire(&mut self, rule: &Rule, now: Micros);
+
+    /// Whole units in use, which debt puts above the capacity.
+    fn used(&self, rule: &Rule, now: Micros) -> u64;
+
+    /// How long until no more than `level` units are in use. `level` is below `used`.
+    fn wait_for(&self, level: u64, rule: &Rule, now: Micros) -> Span;
+
+    fn take(&mut self, units: Units, rule: &Rule, now: Micros);
+
+    fn give_back(&mut self, units: Units, rule: &Rule, now: Micros);
+
+    /// From when on this is as good as untouched.
+    fn expires(&self, rule: &Rule) -> Micros;
+}
+
+/// Some units, and the use that they belong to.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Units {
+    pub count: u64,
+    pub at: Micros,
+    pub owner: Owner,
+}
+
+/// What a store keeps under one key.
+#[derive(Clone, Debug, Default)]
+pub struct Budget {
+    record: Record,
+    expires: Micros,
+    precious_until: Micros,
+}
+
+#[derive(Clone, Debug, Default)]
+enum Record {
+    /// Nothing yet, or a ban, which is all expiry.
+    #[default]
+    Bare,
+    Sliding(Sliding),
+    TokenBucket(TokenBucket),
+    FixedWindow(FixedWindow),
+    Slots(Box<Slots>),
+}
+
+impl Budget {
+    /// From when on forgetting this changes nothing.
+    pub fn expires(&self) -> Micros {
+        self.expires
+    }
+
+    /// Whether forgetting this would let a client in that is now kept out.
+    pub fn is_precious(&self, now: Micros) -> bool {
+        now < self.precious_until
+    }
+
+    pub(super) fn ban_until(&mut self, end: Micros) {
+        (self.expires, self.precious_until) = (end, end);
+    }
+
+    /// The usage as of `now`, to read.
+    pub(super) fn usage(&mut self, rule: &Rule, now: Micros) -> &dyn Usage {
+        self.record.open(rule, now)
+    }
+
+    /// Changes the usage as of `now`.
+    pub(super) fn change<T>(
+        &mut self,
+        rule: &Rule,
+        now: Micros,
+        change: impl FnOnce(&mut dyn Usage) -> T,
+    ) -> T {
+        let usage = self.record.open(rule, now);
+        let result = change(usage);
+        self.expires = usage.expires(rule);
+        self.precious_until = match rule.capacity().checked_sub(1) {
+            _ if rule.algorithm() == Algorithm::Concurrent => self.expires,
+            Some(level) if usage.used(rule, now) > level => now + usage.wait_for(level, rule, now),
+            _ => Micros(0),
+        };
+        result
+    }
+}
+
+impl Record {
+    fn open(&mut self, rule: &Rule, now: Micros) -> &mut dyn Usage {
+        let usage: &mut dyn Usage = match self {
+            Self::Sliding(usage) => usage,
+            Self::TokenBucket(usage) => usage,
+            Self::FixedWindow(usage) => usage,
+            Self::Slots(usage) => &mut **usage,
+            Self::Bare => {
+                *self = match rule.algorithm() {
+                    Algorithm::SlidingWindow | Algorithm::SlidingLog => {
+                        Self::Sliding(Sliding::default())
+                    }
+                    Algorithm::TokenBucket => Self::TokenBucket(TokenBucket::default()),
+                    Algorithm::FixedWindow => Self::FixedWindow(FixedWindow::default()),
+                    Algorithm::Concurrent => Self::Slots(Box::default()),
+                };
+                return self.open(rule, now);
+            }
+        };
+        usage.expire(rule, now);
+        usage
+    }
+}

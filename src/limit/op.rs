@@ -1,0 +1,57 @@
+//! What a store can be asked to do.
+
+use super::Charges;
+use crate::clock::Micros;
+
+/// Tells one request's slots from another's. It stays below 2^53, where Lua is exact.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Owner(pub u64);
+
+/// The numbers are those of `lua/verbs.lua`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verb {
+    /// Takes every charge or none.
+    Admit = 1,
+    /// Says what `Admit` would find, and changes nothing.
+    Peek = 2,
+    /// Takes the cost now, even into debt. For a slot, renews the owner's lease.
+    Spend = 3,
+    /// Hands the cost back to what was charged at `at`. For a slot, frees the owner's.
+    Refund = 4,
+    /// Confirms a reserve made at `at`, and starts the ban if that uses the limit up.
+    Count = 5,
+    /// Books the cost as used at `at`, as far as it fits.
+    Backfill = 6,
+    /// Starts the limit's ban, unless one is running.
+    Ban = 7,
+    /// Forgets usage and ban.
+    Reset = 8,
+}
+
+/// One atomic step. `Admit` and `Peek` answer with a verdict for each charge, the rest with none.
+#[derive(Clone, Debug)]
+pub struct Op {
+    pub verb: Verb,
+    pub charges: Charges,
+    pub owner: Owner,
+    /// By the store's clock.
+    pub at: Micros,
+}
+
+impl Op {
+    pub fn new(verb: Verb, charges: Charges) -> Self {
+        Self { verb, charges, owner: Owner::default(), at: Micros::default() }
+    }
+
+    pub fn by(self, owner: Owner) -> Self {
+        Self { owner, ..self }
+    }
+
+    pub fn at(self, at: Micros) -> Self {
+        Self { at, ..self }
+    }
+
+    pub fn has_verdicts(&self) -> bool {
+        matches!(self.verb, Verb::Admit | Verb::Peek)
+    }
+}

@@ -1,0 +1,175 @@
+//! What each [`Verb`] does, for any algorithm.
+
+use super::budget::{Units, Usage};
+use super::{Algorithm, Budget, Charge, Op, Outcome, Part, Reserve, Rule, Verb, Verdict, Verdicts};
+use crate::clock::{Micros, Span};
+use crate::units::Rate;
+
+/// Debt stops here, which keeps every sum where Lua is exact.
+const MAX_USED: u64 = 2 * Rate::MAX_AMOUNT;
+
+/// The budgets that an op names, held still while it runs.
+pub trait Ledger {
+    /// Lends a budget, an untouched one if there is none yet.
+    fn with<T>(&mut self, charge: &Charge, part: Part, f: impl FnOnce(&mut Budget) -> T) -> T;
+}
+
+pub fn apply(op: &Op, ledger: &mut impl Ledger, now: Micros) -> Verdicts {
+    let mut step = Step { op, ledger, now };
+    let each: fn(&mut Step<'_, _>, &Charge) = match op.verb {
+        Verb::Admit => return step.admit(),
+        Verb::Peek => return op.charges.iter().map(|charge| step.check(charge)).collect(),
+        Verb::Spend => |step, charge| step.spend(charge),
+        Verb::Refund => |step, charge| step.refund(charge),
+        Verb::Count => |step, charge| step.count(charge),
+        Verb::Backfill => |step, charge| step.backfill(charge),
+        Verb::Ban => |step, charge| step.ban(charge),
+        Verb::Reset => |step, charge| step.reset(charge),
+    };
+    op.charges.iter().for_each(|charge| each(&mut step, charge));
+    Verdicts::new()
+}
+
+/// What `usage` says to a charge of `cost`, bans aside.
+fn judge(usage: &dyn Usage, cost: u64, rule: &Rule, now: Micros) -> Verdict {
+    let (used, capacity) = (usage.used(rule, now), rule.capacity());
+    let reset = match used.min(capacity).checked_sub(1) {
+        Some(level) => usage.wait_for(level, rule, now),
+        None => Span::ZERO,
+    };
+    let (outcome, retry) = match capacity.checked_sub(cost) {
+        Some(level) if used <= level => (Outcome::Allowed, None),
+        Some(level) => (Outcome::Exhausted, Some(usage.wait_for(level, rule, now))),
+        None => (Outcome::Exhausted, None),
+    };
+    Verdict { outcome, remaining: capacity.saturating_sub(used), reset, retry, at: now }
+}
+
+struct Step<'a, L> {
+    op: &'a Op,
+    ledger: &'a mut L,
+    now: Micros,
+}
+
+impl<L: Ledger> Step<'_, L> {
+    fn admit(&mut self) -> Verdicts {
+        let charges = &self.op.charges;
+        let mut verdicts: Verdicts = charges.iter().map(|charge| self.check(charge)).collect();
+        let admitted = (charges.iter().zip(&verdicts))
+            .all(|(charge, verdict)| verdict.allows() || !charge.terms.binds());
+        for (charge, verdict) in charges.iter().zip(&mut verdicts) {
+            if !verdict.allows() && charge.terms.bans_on_refusal() {
+                self.ban(charge);
+                *verdict = self.check(charge);
+            } else if verdict.allows() && admitted && charge.cost > 0 {
+                let (units, rule, now) =
+                    (self.units(charge, self.now), charge.terms.rule(), self.now);
+                *verdict = self.change(charge, Part::Usage, |usage| {
+                    usage.take(units, rule, now);
+                    judge(usage, 0, rule, now)
+                });
+            }
+        }
+        verdicts
+    }
+
+    fn check(&mut self, charge: &Charge) -> Verdict {
+        let (rule, now) = (charge.terms.rule(), self.now);
+        let mut verdict = self.ledger.with(charge, Part::Usage, |budget| {
+            judge(budget.usage(rule, now), charge.cost, rule, now)
+        });
+        if verdict.retry.is_some() && self.only_held(charge) {
+            (verdict.outcome, verdict.retry) = (Outcome::Busy, Some(Span::SECOND));
+        }
+        let banned_for = self.banned_for(charge);
+        if banned_for > Span::ZERO {
+            verdict = Verdict {
+                outcome: Outcome::Banned,
+                remaining: 0,
+                reset: banned_for.max(if verdict.remaining == 0 {
+                    verdict.reset
+                } else {
+                    Span::ZERO
+                }),
+                retry: (charge.cost <= rule.capacity())
+                    .then(|| banned_for.max(verdict.retry.unwrap_or_default())),
+                at: now,
+            };
+        }
+        verdict
+    }
+
+    /// Whether the charge would fit if the requests in flight handed everything back.
+    fn only_held(&mut self, charge: &Charge) -> bool {
+        let terms = &charge.terms;
+        terms.rule().algorithm() == Algorithm::Concurrent
+            || (terms.reserve == Reserve::Count && self.fits(charge, Part::Counted))
+    }
+
+    fn spend(&mut self, charge: &Charge) {
+        self.book(charge, Part::Usage, self.now, MAX_USED);
+    }
+
+    fn refund(&mut self, charge: &Charge) {
+        let (units, rule, now) = (self.units(charge, self.op.at), charge.terms.rule(), self.now);
+        self.change(charge, Part::Usage, |usage| usage.give_back(units, rule, now));
+    }
+
+    fn count(&mut self, charge: &Charge) {
+        self.book(charge, Part::Counted, self.op.at, MAX_USED);
+        if !self.fits(charge, Part::Counted) && !self.fits(charge, Part::Usage) {
+            self.ban(charge);
+        }
+    }
+
+    fn backfill(&mut self, charge: &Charge) {
+        self.book(charge, Part::Usage, self.op.at, charge.terms.rule().capacity());
+    }
+
+    fn ban(&mut self, charge: &Charge) {
+        if let Some(span) = charge.terms.ban.filter(|_| self.banned_for(charge) == Span::ZERO) {
+            let end = self.now + span;
+            self.ledger.with(charge, Part::Ban, |ban| ban.ban_until(end));
+        }
+    }
+
+    fn reset(&mut self, charge: &Charge) {
+        for part in [Part::Usage, Part::Ban, Part::Counted] {
+            self.ledger.with(charge, part, |budget| *budget = Budget::default());
+        }
+    }
+
+    /// Takes the cost as used at `at`, as far as the usage stays within `ceiling`.
+    fn book(&mut self, charge: &Charge, part: Part, at: Micros, ceiling: u64) {
+        let (rule, now) = (charge.terms.rule(), self.now);
+        let mut units = self.units(charge, at.min(now));
+        self.change(charge, part, |usage| {
+            units.count = units.count.min(ceiling.saturating_sub(usage.used(rule, now)));
+            if units.count > 0 && units.at + rule.rate().period > now {
+                usage.take(units, rule, now);
+            }
+        });
+    }
+
+    fn fits(&mut self, charge: &Charge, part: Part) -> bool {
+        let (rule, now) = (charge.terms.rule(), self.now);
+        let used = self.ledger.with(charge, part, |budget| budget.usage(rule, now).used(rule, now));
+        used.saturating_add(charge.cost) <= rule.capacity()
+    }
+
+    fn banned_for(&mut self, charge: &Charge) -> Span {
+        match charge.terms.ban {
+            Some(_) => self.ledger.with(charge, Part::Ban, |ban| ban.expires()) - self.now,
+            None => Span::ZERO,
+        }
+    }
+
+    fn change<T>(&mut self, charge: &Charge, part: Part, f: impl FnOnce(&mut dyn Usage) -> T) -> T {
+        let now = self.now;
+        self.ledger.with(charge, part, |budget| budget.change(charge.terms.rule(), now, f))
+    }
+
+    fn units(&self, charge: &Charge, at: Micros) -> Units {
+        Units { count: charge.cost, at, owner: self.op.owner }
+    }
+}

@@ -1,0 +1,43 @@
+//! What a budget says to a charge. One verdict feeds every header.
+
+use smallvec::SmallVec;
+
+use crate::clock::{Micros, Span};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// The charge fits. It was taken, unless another limit refused the request.
+    Allowed,
+    Exhausted,
+    /// It would fit but for requests in flight, which may hand their units back at any moment.
+    Busy,
+    Banned,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Verdict {
+    pub outcome: Outcome,
+    /// Units left, after this charge if it was taken.
+    pub remaining: u64,
+    /// Until more becomes available. Zero for a whole budget.
+    pub reset: Span,
+    /// Until a refused charge fits. `None` if it was allowed, or if waiting cannot help.
+    pub retry: Option<Span>,
+    /// When this was decided, by the store's clock.
+    pub at: Micros,
+}
+
+impl Verdict {
+    pub fn allows(&self) -> bool {
+        self.outcome == Outcome::Allowed
+    }
+
+    /// This verdict as it reads `elapsed` later, if nothing was charged or freed meanwhile.
+    pub fn aged(self, elapsed: Span) -> Self {
+        let retry = self.retry.map(|retry| retry - elapsed);
+        Self { reset: self.reset - elapsed, retry, at: self.at + elapsed, ..self }
+    }
+}
+
+/// One for each charge, in their order.
+pub type Verdicts = SmallVec<[Verdict; 2]>;

@@ -1,0 +1,18 @@
+//! The scripts of `lua/`, joined at build time.
+
+macro_rules! join {
+    ($($file:literal),+) => { concat!($(include_str!(concat!("../../../lua/", $file))),+) };
+}
+
+pub(super) const BATCH: &str = join!(
+    "prelude.lua",
+    "algorithms/fixed_window.lua",
+    "algorithms/sliding_log.lua",
+    "algorithms/sliding_window.lua",
+    "algorithms/slots.lua",
+    "algorithms/token_bucket.lua",
+    "verbs.lua",
+    "batch.lua"
+);
+
+pub(super) const HEARTBEAT: &str = join!("heartbeat.lua");

@@ -1,0 +1,199 @@
+//! Packs ops into the arguments of `lua/batch.lua`, and reads its reply.
+
+use std::sync::Arc;
+
+use bytes::{Buf, BufMut};
+use hashbrown::HashMap;
+use redis::Cmd;
+
+use super::keys::Keys;
+use crate::clock::{Micros, Span};
+use crate::limit::{Algorithm, Charge, Op, Outcome, Part, Reserve, Terms, Verdict, Verdicts};
+use crate::units::Rate;
+
+/// Keys outlive their use by this long under a virtual clock, which Redis's expiry cannot follow.
+const VIRTUAL_GRACE: Span = Span::secs(3_600);
+const VERDICT_SIZE: usize = 25;
+
+/// Whose clock a call goes by.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Timing {
+    /// Redis's, and the call does nothing after the deadline.
+    Redis {
+        deadline: Micros,
+    },
+    Virtual {
+        now: Micros,
+    },
+}
+
+/// Keeps its buffers from one batch to the next.
+#[derive(Debug)]
+pub(super) struct Packer {
+    keys: Keys,
+    names: String,
+    name_ends: Vec<usize>,
+    /// Where in `KEYS` a budget's keys start, and how many they are.
+    places: HashMap<u128, (u16, usize)>,
+    /// By the address of their `Terms`, which the batch keeps alive.
+    rule_numbers: HashMap<usize, u16>,
+    rules: Vec<u8>,
+    charges: Vec<u8>,
+}
+
+/// The keys that the script expects for a charge, in order.
+fn parts(terms: &Terms) -> &'static [Part] {
+    match (terms.reserve, terms.ban) {
+        (Reserve::Count, _) => &[Part::Usage, Part::Ban, Part::Counted],
+        (_, Some(_)) => &[Part::Usage, Part::Ban],
+        _ => &[Part::Usage],
+    }
+}
+
+fn put_numbers<const N: usize>(out: &mut Vec<u8>, numbers: [u64; N]) {
+    for number in numbers {
+        out.put_f64_le(number as f64);
+    }
+}
+
+impl Packer {
+    pub fn new(keys: Keys) -> Self {
+        Self {
+            keys,
+            names: String::new(),
+            name_ends: Vec::new(),
+            places: HashMap::new(),
+            rule_numbers: HashMap::new(),
+            rules: Vec::new(),
+            charges: Vec::new(),
+        }
+    }
+
+    pub fn start(&mut self, timing: Timing) {
+        self.names.clear();
+        self.name_ends.clear();
+        self.places.clear();
+        self.rule_numbers.clear();
+        self.rules.clear();
+        self.charges.clear();
+        let head = match timing {
+            Timing::Redis { deadline } => [deadline.0, 0, 0],
+            Timing::Virtual { now } => [0, now.0, VIRTUAL_GRACE.ceil_secs()],
+        };
+        put_numbers(&mut self.rules, head);
+    }
+
+    /// Whether `op` can join this batch. Across a reload, one budget may come with two sets of
+    /// keys, and the script must see it in one place only.
+    pub fn accepts(&self, op: &Op) -> bool {
+        op.charges.iter().all(|charge| {
+            let wanted = parts(&charge.terms).len();
+            wanted == 1
+                || self.places.get(&charge.id(Part::Usage)).is_none_or(|had| had.1 >= wanted)
+        })
+    }
+
+    pub fn push(&mut self, op: &Op) {
+        for (done, charge) in op.charges.iter().enumerate() {
+            let (rule, key) = (self.rule_number(&charge.terms), self.key_number(charge));
+            let out = &mut self.charges;
+            out.put_u8(op.verb as u8);
+            out.put_u16_le((op.charges.len() - done - 1) as u16);
+            out.put_u16_le(rule);
+            out.put_u16_le(key);
+            put_numbers(out, [charge.cost.min(2 * Rate::MAX_AMOUNT), op.owner.0, op.at.0]);
+        }
+    }
+
+    pub fn key_count(&self) -> usize {
+        self.name_ends.len()
+    }
+
+    /// `EVALSHA` with the script's digest, or `EVAL` with its text.
+    pub fn command(&self, verb: &str, script: &str) -> Cmd {
+        let size = script.len() + self.names.len() + self.rules.len() + self.charges.len() + 16;
+        let mut command = Cmd::with_capacity(self.key_count() + 5, size);
+        command.arg(verb).arg(script).arg(self.key_count());
+        let mut start = 0;
+        for &end in &self.name_ends {
+            command.arg(&self.names[start..end]);
+            start = end;
+        }
+        command.arg(self.rules.as_slice()).arg(self.charges.as_slice());
+        command
+    }
+
+    fn key_number(&mut self, charge: &Charge) -> u16 {
+        let place = self.places.entry(charge.id(Part::Usage)).or_insert_with(|| {
+            let (first, parts) = (self.name_ends.len() + 1, parts(&charge.terms));
+            for &part in parts {
+                self.keys.write(charge, part, &mut self.names);
+                self.name_ends.push(self.names.len());
+            }
+            (first as u16, parts.len())
+        });
+        place.0
+    }
+
+    fn rule_number(&mut self, terms: &Arc<Terms>) -> u16 {
+        let next = self.rule_numbers.len() as u16 + 1;
+        *self.rule_numbers.entry(Arc::as_ptr(terms).addr()).or_insert_with(|| {
+            let (rule, rate) = (terms.rule(), terms.rule().rate());
+            self.rules.extend([
+                match rule.algorithm() {
+                    Algorithm::SlidingWindow => 1,
+                    Algorithm::TokenBucket => 2,
+                    Algorithm::FixedWindow => 3,
+                    Algorithm::SlidingLog => 4,
+                    Algorithm::Concurrent => 5,
+                },
+                parts(terms).len() as u8,
+                terms.binds().into(),
+                terms.bans_on_refusal().into(),
+                (terms.reserve == Reserve::Count).into(),
+            ]);
+            let ban = terms.ban.unwrap_or_default().as_micros();
+            put_numbers(
+                &mut self.rules,
+                [rate.amount, rate.period.as_micros(), rule.capacity(), ban],
+            );
+            next
+        })
+    }
+}
+
+/// What the script answered.
+#[derive(Debug)]
+pub(super) struct Reply<'a> {
+    pub now: Micros,
+    /// False if the deadline had passed, and nothing was done.
+    pub ran: bool,
+    verdicts: &'a [u8],
+}
+
+impl<'a> Reply<'a> {
+    pub fn read(mut bytes: &'a [u8]) -> Option<Self> {
+        let now = Micros(bytes.try_get_f64_le().ok()? as u64);
+        Some(Self { now, ran: bytes.try_get_u8().is_ok(), verdicts: bytes })
+    }
+
+    /// The verdicts of the next op.
+    pub fn next_for(&mut self, op: &Op) -> Option<Verdicts> {
+        let count = if op.has_verdicts() { op.charges.len() } else { 0 };
+        (0..count).map(|_| self.next_verdict()).collect()
+    }
+
+    fn next_verdict(&mut self) -> Option<Verdict> {
+        let mut bytes = self.verdicts.split_off(..VERDICT_SIZE)?;
+        let outcomes = [Outcome::Allowed, Outcome::Exhausted, Outcome::Busy, Outcome::Banned];
+        let outcome = *outcomes.get(usize::from(bytes.get_u8()))?;
+        let [remaining, reset, retry] = [(); 3].map(|()| bytes.get_f64_le());
+        Some(Verdict {
+            outcome,
+            remaining: remaining as u64,
+            reset: Span::micros(reset as u64),
+            retry: (retry >= 0.0).then(|| Span::micros(retry as u64)),
+            at: self.now,
+        })
+    }
+}
