@@ -61,6 +61,12 @@ impl Trust {
         Client { address, via_trusted_peer: true }
     }
 
+    /// The names in an untrusted peer's `headers` that an upstream would take for trusted ones.
+    pub fn forged(&self, headers: &HeaderMap) -> Vec<HeaderName> {
+        let spellings = |ours| headers.keys().filter(move |name| reads_as(name, ours));
+        self.headers.iter().flat_map(spellings).cloned().collect()
+    }
+
     /// The address that stands for all of this client's: for IPv6, the first of its network.
     pub fn counted_as(&self, address: IpAddr) -> IpAddr {
         match address.to_canonical() {
@@ -71,6 +77,13 @@ impl Trust {
             v4 => v4,
         }
     }
+}
+
+/// CGI and its heirs read `X_User` and `X-User` as one header.
+fn reads_as(name: &HeaderName, other: &HeaderName) -> bool {
+    let (name, other) = (name.as_str(), other.as_str());
+    let dashed = |byte| if byte == b'_' { b'-' } else { byte };
+    name.len() == other.len() && name.bytes().map(dashed).eq(other.bytes().map(dashed))
 }
 
 /// The `for` of one element of `Forwarded`.

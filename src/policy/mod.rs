@@ -1,31 +1,42 @@
 //! The compiled policy, pure and immutable: it routes a request and says what to charge for it.
 
+mod charging;
+mod facts;
 mod parts;
 mod path;
 mod pattern;
+mod reader;
 mod router;
 mod source;
 mod trie;
 
 use http::Method;
 
+pub use charging::Met;
+pub use facts::{Conflict, Facts, Value};
 pub use parts::{Definition, HeaderStyles, Limit, LimitId, Missing, Route, RouteLimit, UpstreamId};
 pub use pattern::{Pattern, PatternError};
 pub use router::{Hidden, Routing, hidden_routes};
 pub use source::{Identity, Source, SourceError};
 
 use crate::problem::Problem;
+use charging::Tariffs;
 use router::Router;
 
 #[derive(Debug)]
 pub struct Policy {
     definition: Definition,
     router: Router,
+    tariffs: Tariffs,
 }
 
 impl Policy {
     pub fn new(definition: Definition) -> Self {
-        Self { router: Router::new(&definition.routes), definition }
+        Self {
+            router: Router::new(&definition.routes),
+            tariffs: Tariffs::new(&definition),
+            definition,
+        }
     }
 
     pub fn limits(&self) -> &[Limit] {

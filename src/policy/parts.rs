@@ -48,7 +48,7 @@ impl Limit {
 }
 
 /// What a limit does with a request whose identity is absent or empty.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Missing {
     /// The address stands in.
     #[default]

@@ -80,7 +80,36 @@ impl<'a> Lenient<'a> {
     }
 
     pub fn segments(&self) -> impl Iterator<Item = &str> + Clone {
-        self.0.split('/').filter(|segment| !segment.is_empty())
+        filled_segments(&self.0)
+    }
+
+    pub fn into_segment(self, place: usize) -> Option<Cow<'a, str>> {
+        match self.0 {
+            Cow::Borrowed(path) => filled_segments(path).nth(place).map(Cow::Borrowed),
+            Cow::Owned(path) => {
+                filled_segments(&path).nth(place).map(|text| text.to_owned().into())
+            }
+        }
+    }
+}
+
+fn filled_segments(path: &str) -> impl Iterator<Item = &str> + Clone {
+    path.split('/').filter(|segment| !segment.is_empty())
+}
+
+/// The one spelling of all the paths that the lenient reading takes for the same.
+pub(super) fn canonical(path: &str) -> Cow<'_, [u8]> {
+    if is_plain(path) {
+        return path.as_bytes().into();
+    }
+    let segments = Lenient::new(path).segments().collect::<Vec<_>>().join("/");
+    fold(&format!("/{segments}")).into_vec().into()
+}
+
+pub(super) fn into_bytes(text: Cow<'_, str>) -> Cow<'_, [u8]> {
+    match text {
+        Cow::Borrowed(text) => text.as_bytes().into(),
+        Cow::Owned(text) => text.into_bytes().into(),
     }
 }
 
@@ -95,11 +124,8 @@ pub(super) fn fold(text: &str) -> Folded {
 
 /// A `Host` without its port and final dot.
 pub(super) fn bare_host(host: &str) -> &str {
-    let host = match host.rsplit_once(':') {
-        Some((name, port)) if !port.ends_with(']') => name,
-        _ => host,
-    };
-    host.trim_end_matches('.')
+    let end = if host.starts_with('[') { host.find(']').map(|at| at + 1) } else { host.find(':') };
+    end.and_then(|end| host.get(..end)).unwrap_or(host).trim_end_matches('.')
 }
 
 pub(super) fn decode(text: &str) -> Cow<'_, str> {

@@ -6,6 +6,8 @@ use std::str::FromStr;
 
 use http::Method;
 
+use super::path::{Lenient, has_dot_segment};
+
 /// The requests that one `match` stands for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pattern {
@@ -15,6 +17,8 @@ pub struct Pattern {
     /// In lower case. `*.example.com` is kept as `.example.com`.
     pub(super) host: Option<Box<str>>,
     pub(super) parts: Vec<Part>,
+    /// The same path, as the lenient reading sees it.
+    pub(super) lenient_parts: Vec<Part>,
 }
 
 /// What a pattern asks of one segment of the path, or of all that are left.
@@ -93,11 +97,14 @@ impl FromStr for Pattern {
             return Err(PatternError::Scheme);
         }
         let (methods, host) = front.rsplit_once(char::is_whitespace).unwrap_or(("", front));
+        let (methods, host, parts) =
+            (parse_methods(methods)?, parse_host(host)?, parse_path(path)?);
         let pattern = Self {
             text: text.split_whitespace().collect::<Vec<_>>().join(" ").into(),
-            methods: parse_methods(methods)?,
-            host: parse_host(host)?,
-            parts: parse_path(path)?,
+            methods,
+            host,
+            lenient_parts: read_leniently(&parts),
+            parts,
         };
         let mut seen = Vec::new();
         for name in pattern.parameters() {
@@ -187,7 +194,7 @@ fn parse_segment(segment: &str) -> Result<Part, PatternError> {
         Err(PatternError::ColonParameter(name.into()))
     } else if segment == "*" {
         Ok(Part::Any(None))
-    } else if super::path::has_dot_segment(segment) {
+    } else if has_dot_segment(segment) {
         Err(PatternError::DotSegment(segment.into()))
     } else {
         plain_text(segment, segment).map(Part::Text)
@@ -204,6 +211,21 @@ fn plain_text(text: &str, segment: &str) -> Result<Box<str>, PatternError> {
     } else {
         Ok(text.into())
     }
+}
+
+fn read_leniently(written: &[Part]) -> Vec<Part> {
+    let mut parts = Vec::new();
+    for part in written {
+        let (Part::Text(text) | Part::Starting(text)) = part else {
+            parts.push(part.clone());
+            continue;
+        };
+        let read = Lenient::new(text);
+        let mut segments: Vec<Box<str>> = read.segments().map(Box::from).collect();
+        let start = segments.pop_if(|_| matches!(part, Part::Starting(_)));
+        parts.extend(segments.into_iter().map(Part::Text).chain(start.map(Part::Starting)));
+    }
+    parts
 }
 
 fn is_name_char(c: char) -> bool {

@@ -1,5 +1,7 @@
 //! Which routes a request meets: one by the literal reading of its path, one by the lenient.
 
+use std::borrow::Cow;
+
 use http::Method;
 use percent_encoding::{CONTROLS, utf8_percent_encode};
 
@@ -39,10 +41,10 @@ impl Router {
         for (index, route) in routes.iter().enumerate() {
             for (rank, pattern) in ranked(index, &route.patterns) {
                 let (methods, host) = (&pattern.methods, pattern.host.as_deref());
-                let (as_written, forgiving) = (literal_parts(pattern), lenient_parts(pattern));
-                is_plain &= as_written == forgiving && as_written.iter().all(is_lower_case);
+                let (as_written, forgiving) = (literal_parts(pattern), &pattern.lenient_parts);
+                is_plain &= as_written == *forgiving && as_written.iter().all(is_lower_case);
                 literal.insert(methods, host, &as_written, rank);
-                lenient.insert(methods, host, &forgiving, rank);
+                lenient.insert(methods, host, forgiving, rank);
             }
         }
         Self { literal, lenient, is_plain }
@@ -64,8 +66,8 @@ impl Router {
             self.lenient.first(method, host, Lenient::new(&path).segments().map(Step::Text))
         };
         let resolved_path = match path {
-            std::borrow::Cow::Borrowed(_) => None,
-            std::borrow::Cow::Owned(path) => Some(path.into()),
+            Cow::Borrowed(_) => None,
+            Cow::Owned(path) => Some(path.into()),
         };
         Ok(Routing { literal, lenient, resolved_path })
     }
@@ -118,21 +120,6 @@ fn literal_parts(pattern: &Pattern) -> Vec<Part> {
         other => other.clone(),
     });
     parts.collect()
-}
-
-pub(super) fn lenient_parts(pattern: &Pattern) -> Vec<Part> {
-    let mut parts = Vec::new();
-    for part in &pattern.parts {
-        let (Part::Text(text) | Part::Starting(text)) = part else {
-            parts.push(part.clone());
-            continue;
-        };
-        let read = Lenient::new(text);
-        let mut segments: Vec<Box<str>> = read.segments().map(Box::from).collect();
-        let start = segments.pop_if(|_| matches!(part, Part::Starting(_)));
-        parts.extend(segments.into_iter().map(Part::Text).chain(start.map(Part::Starting)));
-    }
-    parts
 }
 
 fn is_lower_case(part: &Part) -> bool {

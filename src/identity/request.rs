@@ -1,0 +1,144 @@
+//! The facts of an HTTP request. Each is read when it is asked for, and borrowed where it can be.
+
+use std::borrow::Cow;
+use std::net::IpAddr;
+
+use base64::Engine as _;
+use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
+use http::header::{ACCESS_CONTROL_REQUEST_METHOD, AUTHORIZATION, COOKIE, HOST, ORIGIN};
+use http::{HeaderName, HeaderValue, Method, Request, StatusCode};
+use http_body::Body;
+use percent_encoding::percent_decode;
+
+use super::{Client, Trust};
+use crate::policy::{Conflict, Facts, Source, Value};
+use crate::problem::Problem;
+
+type Text<'a> = Cow<'a, [u8]>;
+
+/// As forgiving as upstreams are, so that another spelling of a name is not another client.
+const BASE64: GeneralPurpose = GeneralPurpose::new(
+    &base64::alphabet::STANDARD,
+    GeneralPurposeConfig::new()
+        .with_decode_allow_trailing_bits(true)
+        .with_decode_padding_mode(DecodePaddingMode::Indifferent),
+);
+
+/// Headers that make a request more than a preflight: credentials, and another method in disguise.
+static NOT_IN_PREFLIGHTS: [HeaderName; 5] = [
+    AUTHORIZATION,
+    COOKIE,
+    HeaderName::from_static("x-http-method"),
+    HeaderName::from_static("x-http-method-override"),
+    HeaderName::from_static("x-method-override"),
+];
+
+/// The host that a request is for: its target's, or else its `Host` header's.
+pub fn host<B>(request: &Request<B>) -> Result<Option<&str>, Problem> {
+    if let Some(host) = request.uri().host() {
+        return Ok(Some(host));
+    }
+    let refuse = |detail| Problem::new(StatusCode::BAD_REQUEST, detail);
+    let host = only(request.headers().get_all(HOST).iter())
+        .map_err(|Conflict| refuse("The request has two different Host headers."))?;
+    host.map(HeaderValue::to_str).transpose().map_err(|_| refuse("The Host header is not ASCII."))
+}
+
+#[derive(Debug)]
+pub struct RequestFacts<'a, B> {
+    pub request: &'a Request<B>,
+    pub client: Client,
+    pub trust: &'a Trust,
+}
+
+impl<B: Body> Facts for RequestFacts<'_, B> {
+    fn method(&self) -> &Method {
+        self.request.method()
+    }
+
+    fn host(&self) -> Option<&str> {
+        host(self.request).ok().flatten()
+    }
+
+    fn path(&self) -> &str {
+        self.request.uri().path()
+    }
+
+    fn address(&self) -> IpAddr {
+        self.trust.counted_as(self.client.address)
+    }
+
+    fn is_preflight(&self) -> bool {
+        let has = |name| self.request.headers().contains_key(name);
+        self.request.method() == Method::OPTIONS
+            && has(&ORIGIN)
+            && has(&ACCESS_CONTROL_REQUEST_METHOD)
+            && !NOT_IN_PREFLIGHTS.iter().any(has)
+            && self.request.body().is_end_stream()
+    }
+
+    fn read(&self, source: &Source) -> Result<Option<Value<'_>>, Conflict> {
+        let text = match source {
+            Source::Header(name) if self.trust.headers.contains(name) => {
+                let vouched = self.lines(name).filter(|_| self.client.via_trusted_peer);
+                return Ok(only(vouched)?.map(|text| Value::Verified(text.into())));
+            }
+            Source::Header(name) => only(self.lines(name))?.map(Text::from),
+            Source::Query(name) => only(self.parameters(name))?,
+            Source::Cookie(name) => only(self.cookies(name))?,
+            Source::Bearer => {
+                only(self.lines(&AUTHORIZATION).map(token))?.flatten().map(Text::from)
+            }
+            Source::Basic => only(self.lines(&AUTHORIZATION).map(user))?.flatten().map(Text::from),
+            _ => None,
+        };
+        Ok(text.map(Value::Sent))
+    }
+}
+
+impl<'a, B> RequestFacts<'a, B> {
+    fn lines(&self, name: &HeaderName) -> impl Iterator<Item = &'a [u8]> + use<'a, B> {
+        self.request.headers().get_all(name).into_iter().map(|line| line.as_bytes().trim_ascii())
+    }
+
+    fn parameters(&self, name: &str) -> impl Iterator<Item = Text<'a>> {
+        let pairs = form_urlencoded::parse(self.request.uri().query().unwrap_or("").as_bytes());
+        pairs.filter(move |(key, _)| key == name).map(|(_, value)| match value {
+            Cow::Borrowed(text) => text.as_bytes().into(),
+            Cow::Owned(text) => text.into_bytes().into(),
+        })
+    }
+
+    /// Read as bytes, so that one cookie that is not text hides no other.
+    fn cookies(&self, name: &str) -> impl Iterator<Item = Text<'a>> {
+        let pairs = self.lines(&COOKIE).flat_map(|line| line.split(|&byte| byte == b';'));
+        pairs.filter_map(move |pair| {
+            let rest = pair.trim_ascii().strip_prefix(name.as_bytes())?;
+            let value = rest.trim_ascii().strip_prefix(b"=")?.trim_ascii();
+            let unquoted = value.strip_prefix(b"\"").and_then(|value| value.strip_suffix(b"\""));
+            Some(percent_decode(unquoted.unwrap_or(value)).into())
+        })
+    }
+}
+
+/// The one value that all of `values` have.
+fn only<T: PartialEq>(mut values: impl Iterator<Item = T>) -> Result<Option<T>, Conflict> {
+    let Some(first) = values.next() else { return Ok(None) };
+    if values.all(|other| other == first) { Ok(Some(first)) } else { Err(Conflict) }
+}
+
+fn token(authorization: &[u8]) -> Option<&[u8]> {
+    credentials(authorization, "bearer").or_else(|| credentials(authorization, "token"))
+}
+
+fn user(authorization: &[u8]) -> Option<Vec<u8>> {
+    let mut pair = BASE64.decode(credentials(authorization, "basic")?).ok()?;
+    pair.truncate(memchr::memchr(b':', &pair).unwrap_or(pair.len()));
+    Some(pair)
+}
+
+fn credentials<'a>(authorization: &'a [u8], scheme: &str) -> Option<&'a [u8]> {
+    let (word, rest) = authorization.split_at_checked(scheme.len())?;
+    let is_scheme = word.eq_ignore_ascii_case(scheme.as_bytes());
+    (is_scheme && rest.first()?.is_ascii_whitespace()).then(|| rest.trim_ascii())
+}

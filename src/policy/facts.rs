@@ -1,0 +1,49 @@
+//! What the policy needs to know of a request, whether it is live, logged or imagined.
+
+use std::borrow::Cow;
+use std::net::IpAddr;
+
+use http::Method;
+
+use super::Source;
+
+/// Answers questions about one request. The policy asks only those that its limits need.
+pub trait Facts {
+    fn method(&self) -> &Method;
+
+    /// As it was sent.
+    fn host(&self) -> Option<&str>;
+
+    /// As it was sent, without the query.
+    fn path(&self) -> &str;
+
+    /// The client's address as it is counted: for IPv6, the first of its network.
+    fn address(&self) -> IpAddr;
+
+    /// Whether it has the form of a browser's CORS preflight, with no body and no credentials.
+    fn is_preflight(&self) -> bool;
+
+    /// The value of a source that the methods above and the route do not cover.
+    fn read(&self, source: &Source) -> Result<Option<Value<'_>>, Conflict>;
+}
+
+/// What a source holds, decoded.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Value<'a> {
+    /// The client's address, which [`Facts::address`] gives.
+    Address,
+    /// Text that the operator, or something that the operator trusts, vouches for.
+    Verified(Cow<'a, [u8]>),
+    /// Text that the client merely sent.
+    Sent(Cow<'a, [u8]>),
+}
+
+impl Value<'_> {
+    pub fn is_empty(&self) -> bool {
+        matches!(self, Self::Verified(text) | Self::Sent(text) if text.is_empty())
+    }
+}
+
+/// A source has two different values, and the upstream might believe either.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Conflict;

@@ -1,0 +1,161 @@
+//! Reads a limit's identities from a request's facts, and digests them into one client.
+
+use std::borrow::Cow;
+use std::net::IpAddr;
+
+use http::{HeaderName, StatusCode};
+use smallvec::SmallVec;
+
+use super::path::{self, Lenient};
+use super::pattern::{Part, Pattern};
+use super::trie::Rank;
+use super::{Conflict, Facts, Identity, Limit, Missing, Policy, Routing, Source, Value};
+use crate::limit::Digest;
+use crate::problem::Problem;
+
+/// Values of different kinds never share a budget. Changing a number starts its budgets afresh.
+mod kind {
+    pub const ADDRESS: u8 = 1;
+    pub const VERIFIED: u8 = 2;
+    pub const SENT: u8 = 3;
+    pub const PREFLIGHT: u8 = 4;
+}
+
+pub(super) struct Reader<'a, F> {
+    policy: &'a Policy,
+    routing: &'a Routing,
+    facts: &'a F,
+}
+
+impl<'a, F: Facts> Reader<'a, F> {
+    pub fn new(policy: &'a Policy, routing: &'a Routing, facts: &'a F) -> Self {
+        Self { policy, routing, facts }
+    }
+
+    /// Whose budget under `limit` the request spends. `None` if the limit skips it.
+    pub fn client(&self, limit: &Limit) -> Result<Option<Digest>, Problem> {
+        let mut values = SmallVec::<[Value; 2]>::new();
+        for identity in &limit.by {
+            values.push(match (self.identity(identity)?, limit.missing) {
+                (Some(value), _) => value,
+                (None, Missing::Ip) => Value::Address,
+                (None, Missing::Skip) => return Ok(None),
+                (None, Missing::Reject) => return Err(unidentified(identity)),
+            });
+        }
+        let address = self.address();
+        Ok(Some(Digest::of(values.iter().map(|value| match value {
+            Value::Address => (kind::ADDRESS, address.as_slice()),
+            Value::Verified(text) => (kind::VERIFIED, &**text),
+            Value::Sent(text) => (kind::SENT, &**text),
+        }))))
+    }
+
+    /// The client that this address's preflights count as.
+    pub fn preflight(&self) -> Digest {
+        Digest::of([(kind::PREFLIGHT, self.address().as_slice())])
+    }
+
+    /// Whether the client sent `limit` a header that no browser puts in a preflight.
+    pub fn has_credentials(&self, limit: &Limit) -> bool {
+        limit.by.iter().flat_map(Identity::sources).any(|source| {
+            matches!(source, Source::Header(name) if !is_in_preflights(name))
+                && matches!(self.facts.read(source), Ok(Some(Value::Sent(_))) | Err(Conflict))
+        })
+    }
+
+    fn identity(&self, identity: &Identity) -> Result<Option<Value<'a>>, Problem> {
+        let mut sources = identity.sources().iter();
+        while let Some(source) = sources.next() {
+            let Some(value) = self.source(source)? else { continue };
+            if is_chosen_freely(source) && matches!(value, Value::Sent(_)) {
+                for rival in sources.filter(|rival| is_chosen_freely(rival)) {
+                    if matches!(self.source(rival)?, Some(other @ Value::Sent(_)) if other != value)
+                    {
+                        return Err(bad_request(format!("{source} and {rival} differ.")));
+                    }
+                }
+            }
+            return Ok(Some(value));
+        }
+        Ok(None)
+    }
+
+    /// `None` if it is absent or empty.
+    fn source(&self, source: &Source) -> Result<Option<Value<'a>>, Problem> {
+        let value = match source {
+            Source::Ip => return Ok(Some(Value::Address)),
+            Source::Global => return Ok(Some(Value::Verified(Cow::default()))),
+            Source::Route => return Ok(Some(Value::Verified(self.route_name().as_bytes().into()))),
+            Source::Method => Some(in_lower_case(self.facts.method().as_str())),
+            Source::Host => self.facts.host().map(path::bare_host).map(in_lower_case),
+            Source::Path => Some(Value::Sent(path::canonical(self.path()))),
+            Source::Segment(name) => self.segment(name).map(path::into_bytes).map(Value::Sent),
+            _ => self.facts.read(source).map_err(|Conflict| {
+                bad_request(format!("The request has two different values for {source}."))
+            })?,
+        };
+        Ok(value.filter(|value| !value.is_empty()))
+    }
+
+    fn address(&self) -> [u8; 16] {
+        match self.facts.address() {
+            IpAddr::V4(address) => address.to_ipv6_mapped().octets(),
+            IpAddr::V6(address) => address.octets(),
+        }
+    }
+
+    fn path(&self) -> &'a str {
+        self.routing.resolved_path().unwrap_or(self.facts.path())
+    }
+
+    /// Here and in `segment` the lenient reading comes first: it is the same for every spelling.
+    fn route_name(&self) -> &'a str {
+        let rank = self.routing.lenient.or(self.routing.literal);
+        rank.and_then(|rank| self.policy.routes().get(rank.route)).map_or("", |route| &route.name)
+    }
+
+    fn segment(&self, name: &str) -> Option<Cow<'a, str>> {
+        let place = |parts: &[Part]| parts.iter().position(|part| part.name() == Some(name));
+        let lenient = self.pattern(self.routing.lenient);
+        if let Some(place) = lenient.and_then(|pattern| place(&pattern.lenient_parts)) {
+            return Lenient::new(self.path()).into_segment(place);
+        }
+        let place = place(&self.pattern(self.routing.literal)?.parts)?;
+        let segment = path::literal_segments(self.path()).nth(place)?;
+        Some(path::decode(path::without_parameters(segment)))
+    }
+
+    fn pattern(&self, rank: Option<Rank>) -> Option<&'a Pattern> {
+        let Rank { route, pattern } = rank?;
+        self.policy.routes().get(route)?.patterns.get(pattern)
+    }
+}
+
+/// Whether an upstream might take it for the identity, in place of another side of an `or`.
+fn is_chosen_freely(source: &Source) -> bool {
+    source.is_client_sent() || matches!(source, Source::Segment(_))
+}
+
+fn is_in_preflights(name: &HeaderName) -> bool {
+    let name = name.as_str();
+    matches!(name, "host" | "origin" | "referer" | "user-agent")
+        || ["accept", "access-control-", "sec-"].iter().any(|start| name.starts_with(start))
+}
+
+fn in_lower_case(text: &str) -> Value<'_> {
+    Value::Sent(match text.bytes().any(|byte| byte.is_ascii_uppercase()) {
+        true => text.as_bytes().to_ascii_lowercase().into(),
+        false => text.as_bytes().into(),
+    })
+}
+
+fn bad_request(detail: String) -> Problem {
+    Problem::new(StatusCode::BAD_REQUEST, detail)
+}
+
+fn unidentified(identity: &Identity) -> Problem {
+    let sources: Vec<_> = identity.sources().iter().map(Source::to_string).collect();
+    let detail = format!("The request needs a value for {}.", sources.join(" or "));
+    Problem::new(StatusCode::UNAUTHORIZED, detail)
+}
