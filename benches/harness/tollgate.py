@@ -22,7 +22,9 @@ def by_api_key(**limit: object) -> Policy:
     return {"limits": {"api": {"by": "header.X-Api-Key", **limit}}, "always": ["api"]}
 
 
-def contender(name: str, policy: Callable[[Stage, Workload], Policy], *, redis: bool) -> Contender:
+def contender(
+    name: str, policy: Callable[[Stage, Workload], Policy], *, redis: bool, baseline: bool = False
+) -> Contender:
     """`policy` gives the top-level keys. The stage supplies `listen`, `upstream` and `store`."""
 
     def command(stage: Stage, workload: Workload) -> list[str]:
@@ -34,4 +36,4 @@ def contender(name: str, policy: Callable[[Stage, Workload], Policy], *, redis: 
         text = json.dumps(wiring | policy(stage, workload))
         return stage.tollgate.command("run", stage.folder.write("tollgate.yaml", text))
 
-    return Contender(name, command, uses_redis=redis)
+    return Contender(name, command, uses_redis=redis, baseline=baseline)
