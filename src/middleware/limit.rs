@@ -1,0 +1,83 @@
+//! Charges a request to its limits, and passes it on or refuses it.
+
+use std::sync::Arc;
+use std::task::{self, Poll};
+
+use futures_util::future::BoxFuture;
+use http::{Request, Response, StatusCode};
+use tower::{Layer, Service};
+
+use super::headers::{self, Existing};
+use super::{Context, refusal};
+use crate::body::ResponseBody;
+use crate::gateway::Gateway;
+
+/// Takes [`Context::charges`] to the engine. Answers 429 to a request that is over a limit, and adds
+/// the rate-limit headers to every response.
+#[derive(Clone)]
+pub struct LimitLayer {
+    gateway: Arc<Gateway>,
+}
+
+impl LimitLayer {
+    pub fn new(gateway: Arc<Gateway>) -> Self {
+        Self { gateway }
+    }
+}
+
+impl<S> Layer<S> for LimitLayer {
+    type Service = Limited<S>;
+
+    fn layer(&self, inner: S) -> Limited<S> {
+        Limited { inner, gateway: Arc::clone(&self.gateway) }
+    }
+}
+
+/// The service that [`LimitLayer`] makes.
+#[derive(Clone)]
+pub struct Limited<S> {
+    inner: S,
+    gateway: Arc<Gateway>,
+}
+
+impl<S, B, R> Service<Request<B>> for Limited<S>
+where
+    S: Service<Request<B>, Response = Response<R>> + Clone + Send + 'static,
+    S::Future: Send,
+    B: Send + 'static,
+{
+    type Response = Response<ResponseBody<R>>;
+    type Error = S::Error;
+    type Future = BoxFuture<'static, Result<Self::Response, S::Error>>;
+
+    fn poll_ready(&mut self, cx: &mut task::Context<'_>) -> Poll<Result<(), S::Error>> {
+        self.inner.poll_ready(cx)
+    }
+
+    fn call(&mut self, mut request: Request<B>) -> Self::Future {
+        // The one that was polled ready goes with the request.
+        let clone = self.clone();
+        let Self { mut inner, gateway } = std::mem::replace(self, clone);
+        Box::pin(async move {
+            let taken = Context::of_mut(&mut request).and_then(|context| {
+                Ok((context.take_charges()?, context.snapshot.policy.header_styles()))
+            });
+            let (charges, styles) = match taken {
+                Ok(taken) => taken,
+                Err(problem) => return Ok(problem.into_response()),
+            };
+            let permit = match gateway.engine().admit(charges).await {
+                Ok(permit) => permit,
+                Err(refused) => return Ok(refusal::respond(&refused, styles)),
+            };
+            let mut response = inner.call(request).await?;
+            // The upstream's own refusal explains itself.
+            let existing = match response.status() {
+                StatusCode::TOO_MANY_REQUESTS => Existing::Keep,
+                _ => Existing::Replace,
+            };
+            headers::describe(&permit.decision, styles, response.headers_mut(), existing);
+            Ok(response.map(|body| ResponseBody::Inner { body }))
+        })
+    }
+}
