@@ -1,1 +1,117 @@
-//! The config module.
+//! Turns a policy file into a checked policy and settings, or into all of its mistakes.
+//!
+//! One loader serves files, text and command-line flags. `reader` knows YAML and how to report a
+//! mistake; `sections` knows the keys, one file for each part of the policy.
+//!
+//! ```
+//! use tollgate::config::{self, Overrides};
+//!
+//! let yaml = "{limits: {api: 100/min}, always: api}";
+//! let config = config::from_str(yaml, "inline", &Overrides::default())?;
+//! assert_eq!(config.policy.limits().len(), 1);
+//! # Ok::<(), config::Errors>(())
+//! ```
+
+mod flags;
+mod reader;
+mod sections;
+
+use std::path::{Path, PathBuf};
+
+pub use flags::{Flags, Overrides};
+pub use reader::Errors;
+pub use sections::{Listener, ServerSettings};
+
+use crate::identity::Trust;
+use crate::policy::Policy;
+use crate::store::StoreSettings;
+use crate::units::Size;
+use crate::upstream::UpstreamSettings;
+use reader::{Mistake, Node, Place, Reader};
+
+const MAX_POLICY: Size = Size(8 << 20);
+
+/// All that a policy file says.
+#[derive(Debug)]
+pub struct Config {
+    /// What messages call the policy: its path, if it has one.
+    pub name: String,
+    pub policy: Policy,
+    pub trust: Trust,
+    /// Indexed by [`UpstreamId`](crate::policy::UpstreamId). Empty in a policy for the layers alone.
+    pub upstreams: Vec<UpstreamSettings>,
+    pub store: StoreSettings,
+    pub listen: Vec<Listener>,
+    pub server: ServerSettings,
+    /// Every file that was read for this, the policy first.
+    pub files: Vec<PathBuf>,
+}
+
+impl Config {
+    /// A policy needs no upstream to guard an application's own handlers. A proxy needs one.
+    pub fn for_proxy(self) -> Result<Self, Errors> {
+        if !self.upstreams.is_empty() {
+            return Ok(self);
+        }
+        let mistake = Mistake::new(Place::File, "the policy has no upstream")
+            .fix("say where requests go: `upstream: http://127.0.0.1:3000`");
+        Err(Errors::new(&self.name, "", vec![mistake], self.files))
+    }
+}
+
+/// Loads a policy file.
+pub fn load(path: &Path, overrides: &Overrides) -> Result<Config, Errors> {
+    let reader = Reader::in_folder(path.parent().unwrap_or(path));
+    let name = path.display().to_string();
+    match reader.read_file(path, MAX_POLICY) {
+        Ok(yaml) => read_text(reader, &yaml, &name, overrides),
+        Err(error) => {
+            let mistake = Mistake::new(Place::File, format!("cannot read the policy: {error}"));
+            Err(Errors::new(&name, "", vec![mistake], vec![path.into()]))
+        }
+    }
+}
+
+/// Loads a policy that messages call `name`. Its paths are relative to the working directory.
+pub fn from_str(yaml: &str, name: &str, overrides: &Overrides) -> Result<Config, Errors> {
+    read_text(Reader::default(), yaml, name, overrides)
+}
+
+/// Loads the policy that `tollgate run --upstream URL --limit RATE` stands for.
+pub fn from_flags(flags: &Flags, overrides: &Overrides) -> Result<Config, Errors> {
+    read_tree(Reader::default(), Ok(flags.as_policy()), "", "the command line", overrides)
+}
+
+fn read_text(
+    reader: Reader,
+    yaml: &str,
+    name: &str,
+    overrides: &Overrides,
+) -> Result<Config, Errors> {
+    let yaml = reader::without_bom(yaml);
+    let tree = match yaml.len() as u64 > MAX_POLICY.0 {
+        true => Err(Mistake::new(Place::File, format!("the policy is larger than {MAX_POLICY}"))),
+        false => reader::parse(yaml, &reader),
+    };
+    read_tree(reader, tree, yaml, name, overrides)
+}
+
+fn read_tree(
+    reader: Reader,
+    tree: Result<Node, Mistake>,
+    source: &str,
+    name: &str,
+    overrides: &Overrides,
+) -> Result<Config, Errors> {
+    let config = tree.map_err(|mistake| reader.report(mistake)).ok().and_then(|mut root| {
+        sections::check_outline(reader.value("", &root))?;
+        overrides.apply(&mut root);
+        sections::read(reader.value("", &root))
+    });
+    match (config, reader.finish()) {
+        (Some(config), (mistakes, files)) if mistakes.is_empty() => {
+            Ok(Config { name: name.into(), files, ..config })
+        }
+        (_, (mistakes, files)) => Err(Errors::new(name, source, mistakes, files)),
+    }
+}

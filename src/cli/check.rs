@@ -1,0 +1,163 @@
+//! What `tollgate check` prints: the policy as the gateway understood it.
+
+use crate::config::Config;
+use crate::limit::{Algorithm, OnStoreError};
+use crate::policy::{Limit, LimitId, Missing, Route, UpstreamId};
+use crate::store::StoreSettings;
+use crate::units::Count;
+
+/// The settings, the limits and the routes, as three tables. Holds no password.
+pub fn describe(config: &Config) -> String {
+    let mut tables = vec![table(&settings(config))];
+    if !config.policy.limits().is_empty() {
+        let heading = ["LIMIT", "RATE", "ALGORITHM", "BY", "NOTES"].map(String::from);
+        let rows = config.policy.limits().iter().map(limit_row);
+        tables.push(table(&[heading].into_iter().chain(rows).collect::<Vec<_>>()));
+    }
+    let mut routes = vec![["ROUTE", "LIMITS", "UPSTREAM", "NOTES"].map(String::from)];
+    routes.extend(config.policy.routes().iter().map(|route| route_row(config, route)));
+    routes.push(unmatched_row(config));
+    tables.push(table(&routes));
+    tables.join("\n")
+}
+
+fn settings(config: &Config) -> Vec<[String; 2]> {
+    let store = match &config.store {
+        StoreSettings::Memory { max_budgets } => {
+            format!("memory, up to {} budgets", Count(*max_budgets as u64))
+        }
+        StoreSettings::Redis(redis) => format!(
+            "redis://{}/{}, prefix {}, timeout {}",
+            redis.address, redis.database, redis.prefix, redis.timeout
+        ),
+    };
+    let listen = join(config.listen.iter().map(|listener| listener.address), ", ");
+    vec![["listen".into(), listen], ["store".into(), store]]
+}
+
+fn limit_row(limit: &Limit) -> [String; 5] {
+    let by = limit.by.iter().map(|identity| match &identity.name {
+        Some(name) => format!("{name} ({})", join(identity.sources(), " or ")),
+        None => identity.to_string(),
+    });
+    let (name, by) = (limit.name.to_string(), join(by, " + "));
+    let Some(terms) = &limit.terms else {
+        return [name, "unlimited".into(), "-".into(), by, String::new()];
+    };
+    let rule = terms.rule();
+    let algorithm = match rule.algorithm() {
+        Algorithm::SlidingWindow => "sliding_window".into(),
+        Algorithm::TokenBucket => format!("token_bucket, burst {}", rule.capacity()),
+        Algorithm::FixedWindow => "fixed_window".into(),
+        Algorithm::SlidingLog => "sliding_log".into(),
+    };
+    let missing = match limit.missing {
+        Missing::Ip => None,
+        Missing::Reject => Some("missing: reject"),
+        Missing::Skip => Some("missing: skip"),
+    };
+    let on_store_error = match terms.on_store_error {
+        OnStoreError::Local => None,
+        OnStoreError::Allow => Some("on_store_error: allow"),
+        OnStoreError::Deny => Some("on_store_error: deny"),
+    };
+    let notes = join([missing, on_store_error].into_iter().flatten(), ", ");
+    [name, rule.rate().to_string(), algorithm, by, notes]
+}
+
+fn route_row(config: &Config, route: &Route) -> [String; 4] {
+    let is_named = route.patterns.first().is_none_or(|first| first.to_string() != *route.name);
+    let name = is_named.then(|| format!("name: {}", route.name));
+    let timeout = route.timeout.map(|timeout| format!("timeout: {timeout}"));
+    [
+        join(&route.patterns, ", "),
+        limits_met(config, route),
+        destination(config, route.upstream),
+        join([name, timeout].into_iter().flatten(), ", "),
+    ]
+}
+
+fn unmatched_row(config: &Config) -> [String; 4] {
+    let requests = if config.policy.routes().is_empty() { "(all)" } else { "(no match)" };
+    let limits = limits_met(config, &Route::new(Vec::new()));
+    [requests.into(), limits, destination(config, None), String::new()]
+}
+
+/// Those of `always` first, and each with its cost unless that is 1.
+fn limits_met(config: &Config, route: &Route) -> String {
+    let always = config.policy.always();
+    let own = route.limits.iter().map(|used| used.limit).filter(|id| !always.contains(id));
+    let describe = |id: LimitId| {
+        let limit = config.policy.limit(id)?;
+        let cost = route.limits.iter().find(|used| used.limit == id).and_then(|used| used.cost);
+        Some(match cost.unwrap_or(limit.cost) {
+            1 => limit.name.to_string(),
+            cost => format!("{} (cost {cost})", limit.name),
+        })
+    };
+    let limits = join(always.iter().copied().chain(own).filter_map(describe), ", ");
+    if limits.is_empty() { "none".into() } else { limits }
+}
+
+fn destination(config: &Config, upstream: Option<UpstreamId>) -> String {
+    let upstream = upstream.or(config.policy.default_upstream());
+    match upstream.and_then(|id| config.upstreams.get(id.0)) {
+        Some(upstream) => join(&upstream.servers, ", "),
+        None => "none (404)".into(),
+    }
+}
+
+fn join(items: impl IntoIterator<Item = impl ToString>, separator: &str) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
+}
+
+/// Lines the cells up in columns, and leaves out a column that has only its heading.
+fn table<const N: usize>(rows: &[[String; N]]) -> String {
+    // One long cell should not push the rest of every row off the screen.
+    const MAX_WIDTH: usize = 60;
+    let widths: [Option<usize>; N] = std::array::from_fn(|column| {
+        let widths = rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count());
+        let is_used = widths.clone().skip(1).any(|width| width > 0);
+        widths.max().filter(|_| is_used).map(|width| width.min(MAX_WIDTH))
+    });
+    let line = |row: &[String; N]| {
+        let cells = row.iter().zip(widths).filter_map(|(cell, width)| Some((cell, width?)));
+        join(cells.map(|(cell, width)| format!("{cell:width$}")), "  ").trim_end().to_owned() + "\n"
+    };
+    rows.iter().map(line).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::{self, Overrides};
+
+    #[test]
+    fn a_policy_is_described_as_it_was_understood() {
+        let yaml = "
+upstream: http://api:3000
+store: redis://:hunter2@cache
+identities: {key: header.X-Api-Key or query.key}
+limits:
+  flood: {rate: 50 per second, burst: 100}
+  api: {by: key, rate: 100/60s, missing: reject}
+always: flood
+routes:
+  - {match: POST /exports, limits: api, cost: 5}
+";
+        let config = config::from_str(yaml, "test", &Overrides::default()).unwrap();
+        let expected = "\
+listen  127.0.0.1:8080
+store   redis://cache:6379/0, prefix tollgate, timeout 250ms
+
+LIMIT  RATE     ALGORITHM                BY                                   NOTES
+flood  50/s     token_bucket, burst 100  ip
+api    100/min  sliding_window           key (header.x-api-key or query.key)  missing: reject
+
+ROUTE          LIMITS               UPSTREAM
+POST /exports  flood, api (cost 5)  http://api:3000
+(no match)     flood                http://api:3000
+";
+        assert_eq!(describe(&config), expected);
+    }
+}

@@ -1,0 +1,50 @@
+//! The command line's say in a policy. It becomes part of the same tree that a file would give.
+
+use super::reader::Node;
+
+/// Flags that replace a key of the policy. The key is then not read at all.
+#[derive(Clone, Default)]
+pub struct Overrides {
+    pub listen: Option<String>,
+    pub store: Option<String>,
+}
+
+impl Overrides {
+    pub(super) fn apply(&self, root: &mut Node) {
+        for (key, flag, text) in
+            [("listen", "--listen", &self.listen), ("store", "--store", &self.store)]
+        {
+            if let Some(text) = text {
+                root.set(key, Node::flag(flag, text));
+            }
+        }
+    }
+}
+
+/// A whole policy in flags: one upstream, and one limit on every request.
+#[derive(Clone, Default)]
+pub struct Flags {
+    pub upstream: String,
+    pub limit: String,
+    /// One source, or several with commas between them.
+    pub by: Option<String>,
+    pub burst: Option<String>,
+}
+
+impl Flags {
+    pub(super) fn as_policy(&self) -> Node {
+        const NAME: &str = "api";
+        let mut limit = Node::map([("rate", Node::flag("--limit", &self.limit))]);
+        if let Some(by) = &self.by {
+            limit.set("by", Node::list(by.split(',').map(|by| Node::flag("--by", by)).collect()));
+        }
+        if let Some(burst) = &self.burst {
+            limit.set("burst", Node::flag("--burst", burst));
+        }
+        Node::map([
+            ("upstream", Node::flag("--upstream", &self.upstream)),
+            ("limits", Node::map([(NAME, limit)])),
+            ("always", Node::flag("--limit", NAME)),
+        ])
+    }
+}

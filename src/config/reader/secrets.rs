@@ -1,0 +1,141 @@
+//! Hides passwords in the lines that errors quote.
+//!
+//! This works on text, not on the tree, because a line with a syntax error is quoted too. When in
+//! doubt it hides too much.
+
+use std::ops::Range;
+
+pub const MASK: &str = "***";
+
+/// A key with one of these in its name holds a secret. They are short, to cover misspellings.
+const SECRET_KEYS: [&str; 7] = ["pas", "psw", "pwd", "word", "secret", "token", "auth"];
+/// Here the keys are the author's own names, and `auth: 5/min` is no secret.
+const NAMING_SECTIONS: [&str; 4] = ["limits:", "identities:", "upstreams:", "routes:"];
+
+pub struct Masked {
+    pub text: String,
+    /// What was replaced, in order and apart.
+    hidden: Vec<Range<usize>>,
+}
+
+impl Masked {
+    /// `above` is the file so far, which says what section the line is in.
+    pub fn line(line: &str, above: &str) -> Self {
+        let section = above.lines().rfind(|line| line.starts_with(char::is_alphabetic));
+        let has_names = section
+            .is_some_and(|section| NAMING_SECTIONS.iter().any(|name| section.starts_with(name)));
+        let is_secret = |key: &str| match has_names {
+            true => key == "password",
+            false => SECRET_KEYS.iter().any(|secret| key.contains(secret)),
+        };
+        let ranges = credentials(line).into_iter().chain(secret_values(line, is_secret));
+        Self::new(line, ranges.collect())
+    }
+
+    fn new(line: &str, mut ranges: Vec<Range<usize>>) -> Self {
+        ranges.sort_by_key(|range| range.start);
+        let mut hidden: Vec<Range<usize>> = Vec::new();
+        for range in ranges.into_iter().filter(|range| !range.is_empty()) {
+            match hidden.last_mut() {
+                Some(last) if range.start <= last.end => last.end = last.end.max(range.end),
+                _ => hidden.push(range),
+            }
+        }
+        let (mut text, mut done) = (String::new(), 0);
+        for range in &hidden {
+            text.extend([line.get(done..range.start).unwrap_or_default(), MASK]);
+            done = range.end;
+        }
+        text += line.get(done..).unwrap_or_default();
+        Self { text, hidden }
+    }
+
+    pub fn hides(&self, span: &Range<usize>) -> bool {
+        self.hidden.iter().any(|range| range.start <= span.start && span.start < range.end)
+    }
+
+    /// Where a span of the original line lies in the masked one.
+    pub fn shift(&self, span: Range<usize>) -> Range<usize> {
+        let shift = |offset: usize, into_mask: usize| {
+            let (mut removed, mut added) = (0, 0);
+            for range in self.hidden.iter().take_while(|range| range.start < offset) {
+                if offset < range.end {
+                    return range.start + added - removed + into_mask;
+                }
+                removed += range.len();
+                added += MASK.len();
+            }
+            offset + added - removed
+        };
+        shift(span.start, 0)..shift(span.end, MASK.len())
+    }
+}
+
+/// For messages, which may quote a URL.
+pub fn mask_urls(message: &str) -> String {
+    Masked::new(message, credentials(message).into_iter().collect()).text
+}
+
+/// From the scheme to the last `@`, since a raw password may hold any character.
+fn credentials(line: &str) -> Option<Range<usize>> {
+    let (before, _) = line.rsplit_once('@')?;
+    let start = match before.find("://") {
+        Some(scheme) => scheme + "://".len(),
+        // The scheme is missing or misspelt. A word without a colon is an e-mail address.
+        None => {
+            let colon = |word: &&str| word.trim_end_matches(':').contains(':');
+            before.find(before.split([' ', '`']).find(colon)?)?
+        }
+    };
+    Some(start..before.len())
+}
+
+/// What follows `password:` or `?password=`: to the closing quote, or else to the line's end.
+fn secret_values(line: &str, is_secret: impl Fn(&str) -> bool) -> Vec<Range<usize>> {
+    let mut ranges = Vec::new();
+    let mut rest = line;
+    while let Some((before, after)) = rest.split_once([':', '=']) {
+        let key = before.trim_end_matches([' ', '"', '\'']);
+        let key = key.rsplit([' ', '"', '\'', '{', ',', '?', '&', '/']).next().unwrap_or(key);
+        rest = after.trim_start();
+        if is_secret(&key.to_lowercase()) {
+            let start = line.len() - rest.len();
+            rest = after_quoted(rest).unwrap_or_default();
+            ranges.push(start..line.len() - rest.len());
+        }
+    }
+    ranges
+}
+
+/// What follows a plainly quoted value inside braces.
+fn after_quoted(text: &str) -> Option<&str> {
+    let (quoted, rest) = text.strip_prefix('"')?.split_once('"')?;
+    (!quoted.ends_with('\\') && rest.starts_with([',', '}'])).then_some(rest)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn passwords_are_masked_wherever_they_stand() {
+        for (line, masked) in [
+            ("store: redis://me:p@s/s #1@cache/0", "store: redis://***@cache/0"),
+            ("store: me:hunter2@cache", "store: ***@cache"),
+            ("store: redis://cache?password=hunter2", "store: redis://cache?password=***"),
+            ("  pasword: hunter2, really", "  pasword: ***"),
+            (r#"{"password": "a, b", "prefix": "x"}"#, r#"{"password": ***, "prefix": "x"}"#),
+            ("api: 100 # ask ops@example.com", "api: 100 # ask ops@example.com"),
+        ] {
+            assert_eq!(Masked::line(line, "").text, masked);
+        }
+        assert_eq!(Masked::line("  auth: 5/mn", "limits:\n").text, "  auth: 5/mn");
+    }
+
+    #[test]
+    fn spans_follow_the_masking() {
+        let masked = Masked::line("redis://:hunter2@cache", "");
+        assert_eq!(masked.text.get(masked.shift(17..22)), Some("cache"));
+        assert_eq!(masked.text.get(masked.shift(10..12)), Some(MASK));
+    }
+}

@@ -1,0 +1,100 @@
+//! Puts the YAML parser's complaints into a policy author's words.
+
+use super::{Mistake, Place};
+
+pub const TOO_LARGE: &str = "the policy is too large once its aliases are expanded";
+pub const TOO_DEEP: &str = "the policy is nested too deeply";
+pub const TAG: &str = "a value that starts with `!` is a YAML tag, which a policy does not use";
+
+/// The parser takes quadratic time over open brackets, and reads all before depth can be checked.
+pub fn check_brackets(source: &str) -> Result<(), Mistake> {
+    // Generous, since this also counts brackets in comments and quotes.
+    const MAX_OPEN: usize = 500;
+    let mut open = 0_usize;
+    for (start, byte) in source.bytes().enumerate() {
+        match byte {
+            b'[' | b'{' if open == MAX_OPEN => return Err(Mistake::new(at(start), TOO_DEEP)),
+            b'[' | b'{' => open += 1,
+            b']' | b'}' => open = open.saturating_sub(1),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn at(start: usize) -> Place {
+    Place::Text { start, end: start }
+}
+
+pub fn explain(error: &serde_yaml::Error, source: &str) -> Mistake {
+    let complaint = error.to_string();
+    let mut offset = error.location().map(|location| location.index());
+    // For a forbidden character the parser gives its position in the text alone.
+    if let Some((_, position)) = complaint.split_once(" at position ") {
+        offset = position.parse().ok();
+    }
+    let place = offset.map_or(Place::File, at);
+
+    if complaint.contains(TOO_LARGE) || complaint.contains("repetition limit") {
+        return Mistake::new(Place::File, TOO_LARGE);
+    } else if complaint.contains(TOO_DEEP) {
+        return Mistake::new(place, TOO_DEEP);
+    } else if complaint.contains(TAG) {
+        return Mistake::new(place, TAG).fix("put the value in quotes");
+    } else if complaint.contains("invalid value") {
+        // The complaint would quote the value, which may be a password.
+        return Mistake::new(place, "the value does not fit its `!!` tag").fix("remove the tag");
+    } else if complaint.contains("more than one document") {
+        return Mistake::new(Place::File, "the file holds more than one YAML document")
+            .fix("remove the `---` line between them");
+    }
+
+    let (problem, context) = match complaint.split_once(", while ") {
+        Some((problem, context)) => (problem, format!(", while {context}")),
+        None => (complaint.as_str(), String::new()),
+    };
+    let problem = problem.split(" at line ").next().unwrap_or(problem);
+    let mistake = Mistake::new(place, format!("not valid YAML: {problem}{context}"));
+    let around = offset.and_then(|offset| source.split_at_checked(offset));
+    match around.and_then(|(before, after)| likely_fix(&complaint, before, after)) {
+        Some(fix) => mistake.fix(fix),
+        None => mistake,
+    }
+}
+
+/// `before` and `after` are the source on either side of where the parser gave up.
+fn likely_fix(complaint: &str, before: &str, after: &str) -> Option<&'static str> {
+    let before = before.rsplit('\n').next().unwrap_or_default();
+    let after = after.lines().next().unwrap_or_default();
+    let line = format!("{before}{after}");
+    let in_brackets = complaint.contains("flow");
+    Some(if line.trim_start_matches(' ').starts_with('\t') {
+        "indent with spaces; YAML does not allow tabs here"
+    } else if line.contains('\u{a0}') {
+        "this line has a no-break space; replace it with a plain one"
+    } else if complaint.contains("unknown anchor") {
+        "define the anchor (`&name`) further up, or put a value that starts with `*` in quotes"
+    } else if complaint.contains("alias") {
+        r#"put a value that starts with `*` in quotes: "*.example.com/*""#
+    } else if line.contains("[::") || line.contains("]:") {
+        r#"put an IPv6 address in quotes: "[::1]:8080""#
+    } else if in_brackets && before.ends_with('$') {
+        r#"inside brackets or braces, put a value with a variable in quotes: "${VAR}""#
+    } else if in_brackets && after.starts_with('{') {
+        r#"inside brackets or braces, put a value with `{` in quotes: "/users/{id}""#
+    } else if in_brackets && (after.starts_with(':') || before.ends_with(':')) {
+        r#"inside brackets or braces, put a value that starts with `:` in quotes: "::1""#
+    } else if in_brackets {
+        "close the bracket or brace, and put a comma between its items"
+    } else if complaint.contains("quoted scalar") {
+        "close the quote; inside double quotes, write a backslash twice"
+    } else if complaint.contains("cannot start any token") {
+        "put the value in quotes"
+    } else if complaint.contains("mapping values") || complaint.contains("expected ':'") {
+        "write `key: value` with a space after the colon, lined up with its neighbours"
+    } else if complaint.contains("block") {
+        "line this up with its neighbours"
+    } else {
+        return None;
+    })
+}

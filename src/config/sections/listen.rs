@@ -1,0 +1,54 @@
+//! `listen`: the addresses that the gateway accepts requests on.
+
+use std::collections::HashSet;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs as _};
+
+use crate::config::reader::Value;
+
+const KEYS: &[&str] = &["address"];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Listener {
+    /// `[::]` stands for every interface, IPv4 too. Port 0 is any free one.
+    pub address: SocketAddr,
+}
+
+impl Default for Listener {
+    fn default() -> Self {
+        Self { address: (Ipv4Addr::LOCALHOST, 8080).into() }
+    }
+}
+
+pub fn read(value: Value<'_>) -> Option<Vec<Listener>> {
+    let mut taken = HashSet::new();
+    value.one_or_more(|item| {
+        let value = item.block_or_short_for("address", KEYS)?.require("address")?;
+        let address = value.parse_with(address)?;
+        if address.port() != 0 && !taken.insert(address) {
+            return value.refuse(format!("{address} is listed twice"), "remove one of the two");
+        }
+        Some(Listener { address })
+    })
+}
+
+fn address(text: &str) -> Result<SocketAddr, String> {
+    const FORMS: &str = r#"write 8080 for loopback, ":8080" for every interface, or HOST:PORT"#;
+    if let Ok(address) = text.parse() {
+        return Ok(address);
+    }
+    let (host, port) = text.rsplit_once(':').unwrap_or(("localhost", text));
+    let is_name = host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
+    if !is_name || port.is_empty() || !port.bytes().all(|byte| byte.is_ascii_digit()) {
+        return Err(format!("this is not an address to listen on; {FORMS}"));
+    }
+    let port: u16 = port.parse().map_err(|_| "a port is at most 65535")?;
+    match host {
+        "" => Ok((Ipv6Addr::UNSPECIFIED, port).into()),
+        "localhost" => Ok((Ipv4Addr::LOCALHOST, port).into()),
+        name => (name, port)
+            .to_socket_addrs()
+            .ok()
+            .and_then(|addresses| addresses.min())
+            .ok_or_else(|| format!("the host name has no address; {FORMS}")),
+    }
+}

@@ -1,0 +1,86 @@
+//! The keys of a policy, a file for each part.
+//!
+//! A section that meets a mistake reports it and goes on with a default, so that the rest is still
+//! checked. The result of such a load is thrown away.
+
+mod headers;
+mod identities;
+mod limits;
+mod listen;
+mod routes;
+mod server;
+mod store;
+mod trust;
+mod upstreams;
+
+pub use listen::Listener;
+pub use server::ServerSettings;
+
+use super::Config;
+use super::reader::Value;
+use crate::policy::{Definition, Policy};
+
+const KEYS: &[&str] = &[
+    "listen",
+    "upstream",
+    "upstreams",
+    "store",
+    "limits",
+    "always",
+    "routes",
+    "identities",
+    "trusted_proxies",
+    "trusted_headers",
+    "client_ip_header",
+    "ipv6_prefix",
+    "headers",
+    "server",
+];
+
+/// Such keys are a home for anchors.
+fn is_extension(key: &str) -> bool {
+    key.starts_with("x-")
+}
+
+/// Refuses what is no policy at all.
+pub fn check_outline(root: Value<'_>) -> Option<()> {
+    const FIX: &str = "start with `upstream: http://127.0.0.1:3000`, then add `limits`";
+    if !root.is_map() && !root.is_null() {
+        // Not quoted: this may be the wrong file, and a secret one.
+        return root.whole_file().refuse("the policy is not a map of keys to values", FIX);
+    }
+    match root.entries()?.all(|(key, _)| is_extension(key.written())) {
+        true => root.whole_file().refuse("the policy is empty", FIX),
+        false => Some(()),
+    }
+}
+
+pub fn read(root: Value<'_>) -> Option<Config> {
+    let top = root.block_ignoring(KEYS, is_extension)?;
+    let mut identities = identities::read(top);
+    let mut upstreams = upstreams::read(top);
+    let mut limits = limits::read(top, &mut identities);
+    let always = limits.apply(top.items("always"));
+    let routes = routes::read(top, &always, &mut limits, &mut upstreams);
+    // Without every route, a limit would only seem to be unused.
+    if let Some(routes) = routes.as_ref().filter(|_| !top.has_misspelt("always")) {
+        limits.check_use(&always, routes);
+    }
+    let definition = Definition {
+        limits: limits.all,
+        always,
+        routes: routes.unwrap_or_default(),
+        default_upstream: upstreams.default,
+        header_styles: top.get("headers").and_then(headers::read).unwrap_or_default(),
+    };
+    Some(Config {
+        name: String::new(),
+        policy: Policy::new(definition),
+        trust: trust::read(top),
+        upstreams: upstreams.all,
+        store: top.get("store").and_then(store::read).unwrap_or_default(),
+        listen: top.get("listen").and_then(listen::read).unwrap_or(vec![Listener::default()]),
+        server: top.get("server").and_then(server::read).unwrap_or_default(),
+        files: Vec::new(),
+    })
+}
