@@ -34,6 +34,15 @@ impl<'a> Value<'a> {
         }))
     }
 
+    /// Whether an unknown key was probably meant as `key`. That is one mistake, not two.
+    pub fn has_misspelt(self, key: &str, keys: &[&str]) -> bool {
+        let Kind::Map(map) = &self.node.kind else { return false };
+        map.keys().filter(|written| !keys.contains(&written.as_str())).any(|written| {
+            let name = written.split(':').next().unwrap_or_default();
+            nearest(name, keys.iter().copied()) == Some(key)
+        })
+    }
+
     /// A map that may have these keys and no others.
     pub fn block(self, keys: &'static [&'static str]) -> Option<Block<'a>> {
         self.block_ignoring(keys, |_| false)
@@ -88,14 +97,8 @@ impl<'a> Block<'a> {
         }
     }
 
-    /// Whether an unknown key was probably meant as `key`. That is one mistake, not two.
     pub fn has_misspelt(self, key: &str) -> bool {
-        let Kind::Map(map) = &self.value.node.kind else { return false };
-        map.keys().any(|written| {
-            let name = written.split(':').next().unwrap_or_default();
-            !self.keys.contains(&written.as_str())
-                && nearest(name, self.keys.iter().copied()) == Some(key)
-        })
+        self.value.has_misspelt(key, self.keys)
     }
 
     /// The items of a list that may be absent.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
-use super::secrets::{self, MASK, Masked};
+use super::secrets::{self, Masked};
 
 /// More than this are counted but not shown.
 pub const MAX_SHOWN: usize = 50;
@@ -41,8 +41,10 @@ impl Mistake {
     }
 
     fn render(&self, name: &str, source: &str) -> String {
-        let mut message = secrets::mask_urls(&self.message);
-        let group = |title: String| Group::with_title(Level::ERROR.primary_title(title));
+        let mut message = self.message.clone();
+        let group = |title: String| {
+            Group::with_title(Level::ERROR.primary_title(secrets::mask_urls(&title)))
+        };
         let group = match self.place {
             Place::Flag(flag) => group(format!("{flag}: {message}")),
             Place::File => group(message).element(Origin::path(name)),
@@ -54,11 +56,11 @@ impl Mistake {
                 let line = format!("{column}{}", after.lines().next().unwrap_or_default());
                 let span = column.len()..line.len().min(column.len() + (end - start));
                 let masked = Masked::line(&line, before);
+                let (piece, span) = (line.get(span.clone()), masked.shift(span));
                 // A comma or colon can split a password, and a piece of it then looks like a key.
-                if let Some(piece) = line.get(span.clone()).filter(|_| masked.hides(&span)) {
-                    message = message.replace(&format!("`{piece}`"), &format!("`{MASK}`"));
+                if let (Some(piece), Some(shown)) = (piece, masked.text.get(span.clone())) {
+                    message = message.replace(&format!("`{piece}`"), &format!("`{shown}`"));
                 }
-                let span = masked.shift(span);
                 let snippet = Snippet::source(masked.text)
                     .path(name)
                     .line_start(1 + before.matches('\n').count())
@@ -92,7 +94,9 @@ impl Errors {
         match mistakes.len() {
             0 | 1 => {}
             count @ ..=MAX_SHOWN => parts.push(format!("{count} mistakes in {name}")),
-            count => parts.push(format!("{count} mistakes in {name}; these are {MAX_SHOWN}")),
+            count => {
+                parts.push(format!("{count} mistakes in {name}; these are the first {MAX_SHOWN}"))
+            }
         }
         Self { report: parts.join("\n\n"), files }
     }

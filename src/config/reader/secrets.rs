@@ -5,12 +5,16 @@
 
 use std::ops::Range;
 
-pub const MASK: &str = "***";
+const MASK: &str = "***";
 
 /// A key with one of these in its name holds a secret. They are short, to cover misspellings.
 const SECRET_KEYS: [&str; 7] = ["pas", "psw", "pwd", "word", "secret", "token", "auth"];
 /// Here the keys are the author's own names, and `auth: 5/min` is no secret.
 const NAMING_SECTIONS: [&str; 4] = ["limits:", "identities:", "upstreams:", "routes:"];
+
+/// Under `store`, the values of these keys alone are shown.
+const PLAIN_STORE_KEYS: [&str; 7] =
+    ["store", "url", "username", "prefix", "timeout", "memory", "max_budgets"];
 
 pub struct Masked {
     pub text: String,
@@ -22,14 +26,16 @@ impl Masked {
     /// `above` is the file so far, which says what section the line is in.
     pub fn line(line: &str, above: &str) -> Self {
         let section = above.lines().rfind(|line| line.starts_with(char::is_alphabetic));
-        let has_names = section
-            .is_some_and(|section| NAMING_SECTIONS.iter().any(|name| section.starts_with(name)));
+        let is_in = |name: &str| section.is_some_and(|section| section.starts_with(name));
+        let has_names = NAMING_SECTIONS.into_iter().any(is_in);
         let is_secret = |key: &str| match has_names {
             true => key == "password",
             false => SECRET_KEYS.iter().any(|secret| key.contains(secret)),
         };
-        let ranges = credentials(line).into_iter().chain(secret_values(line, is_secret));
-        Self::new(line, ranges.collect())
+        let mut ranges = secret_values(line, is_secret);
+        ranges.extend(credentials(line));
+        ranges.extend(stray_value(line).filter(|_| is_in("store")));
+        Self::new(line, ranges)
     }
 
     fn new(line: &str, mut ranges: Vec<Range<usize>>) -> Self {
@@ -48,10 +54,6 @@ impl Masked {
         }
         text += line.get(done..).unwrap_or_default();
         Self { text, hidden }
-    }
-
-    pub fn hides(&self, span: &Range<usize>) -> bool {
-        self.hidden.iter().any(|range| range.start <= span.start && span.start < range.end)
     }
 
     /// Where a span of the original line lies in the masked one.
@@ -78,7 +80,7 @@ pub fn mask_urls(message: &str) -> String {
 
 /// From the scheme to the last `@`, since a raw password may hold any character.
 fn credentials(line: &str) -> Option<Range<usize>> {
-    let (before, _) = line.rsplit_once('@')?;
+    let Some((before, _)) = line.rsplit_once('@') else { return password_without_host(line) };
     let start = match before.find("://") {
         Some(scheme) => scheme + "://".len(),
         // The scheme is missing or misspelt. A word without a colon is an e-mail address.
@@ -88,6 +90,22 @@ fn credentials(line: &str) -> Option<Range<usize>> {
         }
     };
     Some(start..before.len())
+}
+
+/// In `redis://user:password`, what follows the colon is no port.
+fn password_without_host(line: &str) -> Option<Range<usize>> {
+    let (_, url) = line.split_once("redis://").or(line.split_once("rediss://"))?;
+    let (host, rest) = url.split_once(':')?;
+    let port = rest.split(['/', '?', ' ', ',', '}', '"', '\'']).next()?;
+    let is_port = port.bytes().all(|byte| byte.is_ascii_digit());
+    (!is_port && !host.starts_with('[')).then_some(line.len() - rest.len()..line.len())
+}
+
+/// The value of a key that is not known to be plain, or a whole line that has no key.
+fn stray_value(line: &str) -> Option<Range<usize>> {
+    let (key, value) = line.split_once(':').unwrap_or(("", line));
+    let is_plain = PLAIN_STORE_KEYS.contains(&key.trim());
+    (!is_plain).then_some(line.len() - value.trim_start().len()..line.len())
 }
 
 /// What follows `password:` or `?password=`: to the closing quote, or else to the line's end.
@@ -123,6 +141,8 @@ mod tests {
             ("store: redis://me:p@s/s #1@cache/0", "store: redis://***@cache/0"),
             ("store: me:hunter2@cache", "store: ***@cache"),
             ("store: redis://cache?password=hunter2", "store: redis://cache?password=***"),
+            ("store: redis://me:hunter2", "store: redis://me:***"),
+            ("store: redis://cache:6379/x", "store: redis://cache:6379/x"),
             ("  pasword: hunter2, really", "  pasword: ***"),
             (r#"{"password": "a, b", "prefix": "x"}"#, r#"{"password": ***, "prefix": "x"}"#),
             ("api: 100 # ask ops@example.com", "api: 100 # ask ops@example.com"),

@@ -76,6 +76,8 @@ fn likely_fix(complaint: &str, before: &str, after: &str) -> Option<&'static str
         "define the anchor (`&name`) further up, or put a value that starts with `*` in quotes"
     } else if complaint.contains("alias") {
         r#"put a value that starts with `*` in quotes: "*.example.com/*""#
+    } else if line.contains(['“', '”', '‘', '’']) {
+        "this line has typographic quotes; replace them with plain ones"
     } else if line.contains("[::") || line.contains("]:") {
         r#"put an IPv6 address in quotes: "[::1]:8080""#
     } else if in_brackets && before.ends_with('$') {

@@ -107,12 +107,15 @@ impl Limits<'_> {
         ids.into_iter().collect()
     }
 
-    /// Reports limits that nothing applies, and a `path.NAME` that none of their routes supplies.
-    pub fn check_use(&self, always: &[LimitId], routes: &[Route]) {
+    pub fn check_applied(&self) {
         for key in self.names.unused() {
             let message = format!("nothing applies the limit `{}`", key.written());
             key.report(message, "list it under `always`, or under a route's `limits`");
         }
+    }
+
+    /// Reports a limit by `path.NAME` where none of its routes has such a segment.
+    pub fn check_segments(&self, always: &[LimitId], routes: &[Route]) {
         // A limit of `None` stands for any route at all.
         let (mut applied, mut supplied) = (HashSet::new(), HashSet::new());
         for route in routes {

@@ -62,9 +62,11 @@ pub fn read(root: Value<'_>) -> Option<Config> {
     let mut limits = limits::read(top, &mut identities);
     let always = limits.apply(top.items("always"));
     let routes = routes::read(top, &always, &mut limits, &mut upstreams);
-    // Without every route, a limit would only seem to be unused.
-    if let Some(routes) = routes.as_ref().filter(|_| !top.has_misspelt("always")) {
-        limits.check_use(&always, routes);
+    if !top.has_misspelt("always") && routes::are_legible(top) {
+        limits.check_applied();
+    }
+    if let Some(routes) = &routes {
+        limits.check_segments(&always, routes);
     }
     let definition = Definition {
         limits: limits.all,

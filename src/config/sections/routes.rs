@@ -7,14 +7,20 @@ use crate::policy::{Hidden, LimitId, Route, RouteLimit, hidden_routes};
 
 const KEYS: &[&str] = &["match", "limits", "cost", "upstream", "timeout", "name"];
 
-/// `None` if a route, or its list of limits, could not be read.
+/// Whether every route's `limits` can be found. If not, a limit may only seem to be unused.
+pub fn are_legible(top: Block<'_>) -> bool {
+    let is_legible = |route: Value<'_>| route.is_map() && !route.has_misspelt("limits", KEYS);
+    !top.has_misspelt("routes") && top.items("routes").all(is_legible)
+}
+
+/// `None` if one of them could not be read.
 pub fn read<'a>(
     top: Block<'a>,
     always: &[LimitId],
     limits: &mut Limits<'a>,
     upstreams: &mut Upstreams<'a>,
 ) -> Option<Vec<Route>> {
-    let mut complete = !top.has_misspelt("routes");
+    let mut complete = true;
     let mut routes = Vec::new();
     for value in top.items("routes") {
         let block = match value.is_map() {
@@ -22,7 +28,7 @@ pub fn read<'a>(
             false => value.refuse("a route is a map", "write it as `- match: GET /path`"),
         };
         let route = block.and_then(|block| route(block, always, limits, upstreams));
-        complete &= route.is_some() && block.is_some_and(|block| !block.has_misspelt("limits"));
+        complete &= route.is_some();
         routes.extend(route);
     }
     for Hidden { route, by } in hidden_routes(routes.iter().map(|(route, _)| &*route.patterns)) {
@@ -33,7 +39,7 @@ pub fn read<'a>(
             );
         }
     }
-    complete.then(|| routes.into_iter().map(|(route, _)| route).collect())
+    (complete && are_legible(top)).then(|| routes.into_iter().map(|(route, _)| route).collect())
 }
 
 /// The route, and its `match`.

@@ -1,0 +1,7 @@
+upstream: http://127.0.0.1:3000
+limits:
+  api: 100/min
+routes:
+  - match: /api/*
+    limits: [api]
+  - match: POST /api/login

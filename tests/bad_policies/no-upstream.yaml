@@ -1,0 +1,3 @@
+limits:
+  api: 100/min
+always: [api]

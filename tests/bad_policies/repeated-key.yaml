@@ -1,0 +1,5 @@
+upstream: http://127.0.0.1:3000
+limits:
+  api: 100/min
+  api: 200/min
+always: [api]

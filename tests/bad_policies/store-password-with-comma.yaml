@@ -1,0 +1,2 @@
+upstream: http://127.0.0.1:3000
+store: {url: redis://cache, password: abc,hunter2}

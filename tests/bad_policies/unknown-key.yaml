@@ -1,0 +1,5 @@
+upstream: http://127.0.0.1:3000
+limts:
+  api: 100/min
+always: [api]
+colour: red

@@ -1,0 +1,2 @@
+upstream: ${TOLLGATE_TEST_UNSET}
+listen: ${PORT
