@@ -50,6 +50,7 @@ fn limit_row(limit: &Limit) -> [String; 5] {
         Algorithm::TokenBucket => format!("token_bucket, burst {}", rule.capacity()),
         Algorithm::FixedWindow => "fixed_window".into(),
         Algorithm::SlidingLog => "sliding_log".into(),
+        Algorithm::Concurrent => "concurrent".into(),
     };
     let missing = match limit.missing {
         Missing::Ip => None,
