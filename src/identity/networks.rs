@@ -57,3 +57,24 @@ fn unmapped(network: IpNet) -> IpNet {
         _ => network,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn holds_what_was_added() {
+        let mut networks = Networks::default();
+        for text in ["private", "203.0.113.9/24", "2001:db8::1", "::ffff:198.51.100.0/120"] {
+            networks.add(text).unwrap();
+        }
+        let holds = |address: &str| networks.contains(address.parse().unwrap());
+        for address in ["::1", "::ffff:10.1.2.3", "203.0.113.1", "2001:db8::1", "198.51.100.7"] {
+            assert!(holds(address), "{address}");
+        }
+        for address in ["172.32.0.1", "203.0.114.1", "2001:db8::2"] {
+            assert!(!holds(address), "{address}");
+        }
+        assert!(networks.add("10.0.0.0/33").is_err());
+    }
+}

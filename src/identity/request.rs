@@ -142,3 +142,45 @@ fn credentials<'a>(authorization: &'a [u8], scheme: &str) -> Option<&'a [u8]> {
     let is_scheme = word.eq_ignore_ascii_case(scheme.as_bytes());
     (is_scheme && rest.first()?.is_ascii_whitespace()).then(|| rest.trim_ascii())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(source: &str, target: &str, headers: &[(&str, &[u8])]) -> Result<String, Conflict> {
+        let start = Request::get(target);
+        let request = headers.iter().fold(start, |request, &(name, line)| request.header(name, line));
+        let request = &request.body(String::new()).unwrap();
+        let client = Client { address: [192, 0, 2, 1].into(), via_trusted_peer: false };
+        let facts = RequestFacts { request, client, trust: &Trust::default() };
+        Ok(match facts.read(&source.parse().unwrap())? {
+            Some(Value::Sent(text)) => String::from_utf8(text.into_owned()).unwrap(),
+            other => format!("{other:?}"),
+        })
+    }
+
+    #[test]
+    fn values_are_decoded() {
+        assert_eq!(read("query.k", "/?kk=x&%6b=a+b%21&k=a%20b!", &[]).unwrap(), "a b!");
+        let cookies: &[u8] = b"kk=\xff; k=\"a%20b\";x";
+        assert_eq!(read("cookie.k", "/", &[("cookie", b"a=1"), ("cookie", cookies)]).unwrap(), "a b");
+        for (source, line, value) in [
+            ("bearer", "TOKEN \t abc", "abc"),
+            ("bearer", "Bearerabc", "None"),
+            ("bearer", "Basic YWw6cHc=", "None"),
+            ("basic", "Basic YWw6cHc=", "al"),
+            ("basic", "basic YWw6cHc", "al"),
+            ("basic", "Basic !", "None"),
+        ] {
+            assert_eq!(read(source, "/", &[("authorization", line.as_bytes())]).unwrap(), value);
+        }
+    }
+
+    #[test]
+    fn differing_values_conflict() {
+        assert_eq!(read("query.k", "/?k=&k=a", &[]), Err(Conflict));
+        assert_eq!(read("cookie.k", "/", &[("cookie", b"k=a; k=b")]), Err(Conflict));
+        let lines: [(_, &[u8]); 2] = [("authorization", b"Basic YQ"), ("authorization", b"Bearer a")];
+        assert_eq!(read("bearer", "/", &lines), Err(Conflict));
+    }
+}

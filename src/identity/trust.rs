@@ -61,10 +61,12 @@ impl Trust {
         Client { address, via_trusted_peer: true }
     }
 
-    /// The names in an untrusted peer's `headers` that an upstream would take for trusted ones.
-    pub fn forged(&self, headers: &HeaderMap) -> Vec<HeaderName> {
+    /// The names in `headers` that an upstream would take for trusted ones, though no proxy of ours
+    /// set them. A proxy overwrites one spelling, and passes the others on from anyone.
+    pub fn forged(&self, client: Client, headers: &HeaderMap) -> Vec<HeaderName> {
         let spellings = |ours| headers.keys().filter(move |name| reads_as(name, ours));
-        self.headers.iter().flat_map(spellings).cloned().collect()
+        let is_vouched = |name| client.via_trusted_peer && self.headers.contains(name);
+        self.headers.iter().flat_map(spellings).filter(|&name| !is_vouched(name)).cloned().collect()
     }
 
     /// The address that stands for all of this client's: for IPv6, the first of its network.
@@ -100,4 +102,53 @@ fn parse_node(node: &str) -> Option<IpAddr> {
         None => node,
     };
     address.parse().or_else(|_| node.parse::<SocketAddr>().map(|socket| socket.ip())).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use http::HeaderValue;
+
+    use super::*;
+
+    fn client_of(header: &'static str, lines: &[&[u8]]) -> String {
+        let client_ip_header = HeaderName::from_static(header);
+        let mut trust = Trust { client_ip_header, ..Trust::default() };
+        trust.proxies.add("10.0.0.0/8").unwrap();
+        let mut headers = HeaderMap::new();
+        for line in lines {
+            headers.append(header, HeaderValue::from_bytes(line).unwrap());
+        }
+        trust.client("::ffff:10.0.0.1".parse().unwrap(), &headers).address.to_string()
+    }
+
+    #[test]
+    fn the_rightmost_untrusted_entry_is_the_client() {
+        let client = |lines| client_of("x-forwarded-for", lines);
+        assert_eq!(client(&[]), "10.0.0.1");
+        assert_eq!(client(&[b"10.0.0.3, 10.0.0.2"]), "10.0.0.3");
+        assert_eq!(client(&[b"\xff, 192.0.2.1,, 10.0.0.2"]), "192.0.2.1");
+        assert_eq!(client(&[b"192.0.2.1, \xff, 10.0.0.2"]), "10.0.0.2");
+        assert_eq!(client(&[b"192.0.2.1", b"[2001:db8::1]", b"10.0.0.2:80"]), "2001:db8::1");
+    }
+
+    #[test]
+    fn forwarded_is_read_by_its_own_syntax() {
+        let client = |line| client_of("forwarded", &[line]);
+        assert_eq!(client(b"for=192.0.2.9, by=10.0.0.1; For=192.0.2.1;proto=http"), "192.0.2.1");
+        assert_eq!(client(b"for=\"[2001:db8::1]:443\", for=10.0.0.2"), "2001:db8::1");
+        assert_eq!(client(b"for=192.0.2.9;x=\", for=192.0.2.1"), "192.0.2.1");
+        assert_eq!(client(b"for=192.0.2.9, for=_hidden"), "10.0.0.1");
+        assert_eq!(client(b"for=192.0.2.9, proto=https"), "10.0.0.1");
+    }
+
+    #[test]
+    fn ipv6_counts_by_its_prefix() {
+        let address = "2001:db8:1:2:3::4".parse().unwrap();
+        for (ipv6_prefix, network) in
+            [(0, "::"), (48, "2001:db8:1::"), (64, "2001:db8:1:2::"), (128, "2001:db8:1:2:3::4")]
+        {
+            let trust = Trust { ipv6_prefix, ..Trust::default() };
+            assert_eq!(trust.counted_as(address).to_string(), network);
+        }
+    }
 }

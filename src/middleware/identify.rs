@@ -59,10 +59,8 @@ fn identify<B: Body>(request: &mut Request<B>) -> Result<(), Problem> {
     let (policy, trust) = (&context.snapshot.policy, &context.snapshot.trust);
     let client = trust.client(context.peer.ip(), request.headers());
     let charges = policy.charges(&context.routing, &RequestFacts { request, client, trust })?;
-    if !client.via_trusted_peer {
-        for name in trust.forged(request.headers()) {
-            request.headers_mut().remove(name);
-        }
+    for name in trust.forged(client, request.headers()) {
+        request.headers_mut().remove(name);
     }
     let context = Context::of_mut(request)?;
     (context.client, context.charges, context.is_identified) = (client, charges, true);

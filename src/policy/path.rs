@@ -140,3 +140,42 @@ pub(super) fn without_parameters(segment: &str) -> &str {
 fn pieces(decoded: &str) -> impl Iterator<Item = &str> {
     decoded.split(['/', '\\']).map(without_parameters)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn dot_segments_are_resolved_once() {
+        for (path, resolved) in [
+            ("/a/../b", "/b"),
+            ("/a/%2e%2E/b", "/b"),
+            ("/a/./b%2Fc", "/a/b%2Fc"),
+            ("/a/b/..", "/a/"),
+            ("/a/.", "/a/"),
+            ("/../..", "/"),
+            ("/a//../b", "/a/b"),
+        ] {
+            assert_eq!(resolve(path).unwrap(), resolved, "{path}");
+        }
+        for path in ["/", "*", "", "/a.b/..c/...", "/%252e%252e/a", "/a;..", "/%", "/%ff"] {
+            assert!(matches!(resolve(path), Ok(Cow::Borrowed(same)) if same == path), "{path}");
+        }
+    }
+
+    #[test]
+    fn dot_segments_that_only_some_servers_see_are_refused() {
+        for path in ["/a/..;/b", "/a/.;x", "/..%2Fb", "/a%2f..", "/..\\b", "/%2e.%5Cb", "/a;%2F.."] {
+            assert_eq!(resolve(path).unwrap_err().status, 400, "{path}");
+        }
+    }
+
+    #[test]
+    fn spellings_share_a_canonical_path() {
+        for path in ["/a/é", "//A/%C3%89/", "/a;x=1/é;y", "/a%2Fé", "/a\\É"] {
+            assert_eq!(canonical(path), "/a/é".as_bytes(), "{path}");
+        }
+        assert_eq!(canonical("/A/"), canonical("/a"));
+        assert_eq!(canonical("//"), canonical("/"));
+    }
+}

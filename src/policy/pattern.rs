@@ -231,3 +231,34 @@ fn read_leniently(written: &[Part]) -> Vec<Part> {
 fn is_name_char(c: char) -> bool {
     c.is_ascii_alphanumeric() || matches!(c, '_' | '-')
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn mistakes_are_named() {
+        for (text, message) in [
+            ("login", "starts with `/`"),
+            ("PSOT /login", "`PSOT` is not an HTTP method"),
+            ("GET,PUT /a", "`GET|PUT /users`"),
+            ("POST/login", "`POST` is not a host"),
+            ("api.*.com/a", "is not a host"),
+            ("example.com:8080/a", "leave out `:8080`"),
+            ("https://example.com/a", "no scheme"),
+            ("/a?b=1", "leave out `?b=1`"),
+            ("/a /b", "no spaces"),
+            ("/a/../b", "dot segments"),
+            ("/a/**/b", "whole segment"),
+            ("/*.json", "whole segment"),
+            ("/a/{id}.json", "not a parameter"),
+            ("/a/:id", "as `{id}`"),
+            ("/{id}/{id}", "twice"),
+            ("/a/.*", "regular expression"),
+            (&"/a".repeat(65), "at most 64"),
+        ] {
+            let error = text.parse::<Pattern>().unwrap_err().to_string();
+            assert!(error.contains(message), "{text}: {error}");
+        }
+    }
+}

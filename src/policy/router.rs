@@ -125,3 +125,6 @@ fn literal_parts(pattern: &Pattern) -> Vec<Part> {
 fn is_lower_case(part: &Part) -> bool {
     !matches!(part, Part::Text(text) | Part::Starting(text) if text.contains(char::is_uppercase))
 }
+
+#[cfg(test)]
+mod tests;

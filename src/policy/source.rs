@@ -176,3 +176,35 @@ impl fmt::Display for Identity {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_spelling_reads_back() {
+        for spelling in Source::SPELLINGS.map(|spelling| spelling.replace("NAME", "a.b")) {
+            assert_eq!(spelling.parse::<Source>().unwrap().to_string(), spelling);
+        }
+        let identity: Identity = "header.X-Key  or query.Key or ip".parse().unwrap();
+        assert_eq!(identity.to_string(), "header.x-key or query.Key or ip");
+    }
+
+    #[test]
+    fn mistakes_are_named() {
+        for (text, message) in [
+            ("user", "`user` is not a source"),
+            ("headers.X-Key", "`headers.X-Key` is not a source"),
+            ("header", "needs a name"),
+            ("query.", "needs a name"),
+            ("header.X Key", "not a valid header name"),
+            ("cookie.a=b", "not a valid cookie name"),
+            ("bearer or", "a source is missing"),
+            ("", "a source is missing"),
+            ("ip or bearer", "`ip` is always there"),
+        ] {
+            let error = text.parse::<Identity>().unwrap_err().to_string();
+            assert!(error.contains(message), "{text}: {error}");
+        }
+    }
+}
