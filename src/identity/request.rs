@@ -149,7 +149,8 @@ mod tests {
 
     fn read(source: &str, target: &str, headers: &[(&str, &[u8])]) -> Result<String, Conflict> {
         let start = Request::get(target);
-        let request = headers.iter().fold(start, |request, &(name, line)| request.header(name, line));
+        let request =
+            headers.iter().fold(start, |request, &(name, line)| request.header(name, line));
         let request = &request.body(String::new()).unwrap();
         let client = Client { address: [192, 0, 2, 1].into(), via_trusted_peer: false };
         let facts = RequestFacts { request, client, trust: &Trust::default() };
@@ -163,7 +164,10 @@ mod tests {
     fn values_are_decoded() {
         assert_eq!(read("query.k", "/?kk=x&%6b=a+b%21&k=a%20b!", &[]).unwrap(), "a b!");
         let cookies: &[u8] = b"kk=\xff; k=\"a%20b\";x";
-        assert_eq!(read("cookie.k", "/", &[("cookie", b"a=1"), ("cookie", cookies)]).unwrap(), "a b");
+        assert_eq!(
+            read("cookie.k", "/", &[("cookie", b"a=1"), ("cookie", cookies)]).unwrap(),
+            "a b"
+        );
         for (source, line, value) in [
             ("bearer", "TOKEN \t abc", "abc"),
             ("bearer", "Bearerabc", "None"),
@@ -180,7 +184,8 @@ mod tests {
     fn differing_values_conflict() {
         assert_eq!(read("query.k", "/?k=&k=a", &[]), Err(Conflict));
         assert_eq!(read("cookie.k", "/", &[("cookie", b"k=a; k=b")]), Err(Conflict));
-        let lines: [(_, &[u8]); 2] = [("authorization", b"Basic YQ"), ("authorization", b"Bearer a")];
+        let lines: [(_, &[u8]); 2] =
+            [("authorization", b"Basic YQ"), ("authorization", b"Bearer a")];
         assert_eq!(read("bearer", "/", &lines), Err(Conflict));
     }
 }

@@ -1,13 +1,49 @@
 //! The tower layers that limit requests, for this gateway and for any other tower stack.
 //!
-//! From the outside in: [`SnapshotLayer`], [`RouteLayer`], [`IdentifyLayer`], `LimitLayer`. They
+//! From the outside in: [`SnapshotLayer`], [`RouteLayer`], [`IdentifyLayer`], [`LimitLayer`]. They
 //! share one request extension, the [`Context`]. A refusal is a response, never an error.
 //!
 //! Each layer needs those outside it, and the outermost needs the request's [`Peer`]. Without
 //! them it answers 500 and says what is missing; it never lets a request pass uncounted.
+//!
+//! ```
+//! use std::net::SocketAddr;
+//!
+//! use axum::extract::{ConnectInfo, Request};
+//! use tollgate::middleware::{IdentifyLayer, LimitLayer, Peer, RouteLayer, SnapshotLayer};
+//! use tollgate::{clock::Clock, config, gateway::Gateway};
+//!
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let policy = "{limits: {api: 100/min}, always: api}";
+//! let config = config::from_str(policy, "policy", &Default::default())?;
+//! let gateway = Gateway::start(config, Clock::System).await?;
+//! let limits = tower::ServiceBuilder::new()
+//!     .map_request(|mut request: Request| {
+//!         if let Some(&ConnectInfo(address)) = request.extensions().get() {
+//!             request.extensions_mut().insert(Peer(address));
+//!         }
+//!         request
+//!     })
+//!     .layer(SnapshotLayer::new(gateway.clone()))
+//!     .layer(RouteLayer)
+//!     .layer(IdentifyLayer)
+//!     .layer(LimitLayer::new(gateway));
+//! let app = axum::Router::new().fallback(async || "hello").layer(limits);
+//! let service = app.into_make_service_with_connect_info::<SocketAddr>();
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! `Router::layer` runs after axum has chosen a handler, by the path as it was sent: to axum
+//! `/files/../free` is under `/files`, while the policy reads `/free`. Where handlers take such
+//! paths, put the layers around the whole router, so that it sees the resolved path too.
 
 mod context;
+mod headers;
 mod identify;
+mod limit;
+mod refusal;
 mod route;
 
 use std::future::{Ready, ready};
@@ -19,6 +55,7 @@ use tower::Service;
 
 pub use context::{Context, Peer, SnapshotLayer, WithSnapshot};
 pub use identify::{Identify, IdentifyLayer};
+pub use limit::{LimitLayer, Limited};
 pub use route::{RouteLayer, Routed};
 
 use crate::problem::Problem;

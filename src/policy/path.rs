@@ -165,7 +165,8 @@ mod tests {
 
     #[test]
     fn dot_segments_that_only_some_servers_see_are_refused() {
-        for path in ["/a/..;/b", "/a/.;x", "/..%2Fb", "/a%2f..", "/..\\b", "/%2e.%5Cb", "/a;%2F.."] {
+        for path in ["/a/..;/b", "/a/.;x", "/..%2Fb", "/a%2f..", "/..\\b", "/%2e.%5Cb", "/a;%2F.."]
+        {
             assert_eq!(resolve(path).unwrap_err().status, 400, "{path}");
         }
     }

@@ -154,7 +154,8 @@ async fn combinations_never_run_together() {
     let gate = Turnstile::new("by: [header.X-Key, header.X-Team]", "");
     let long = "k".repeat(8 << 10);
     let longer = format!("{long}k");
-    let pairs = [("a:b", "c"), ("a", "b:c"), ("{}", "c"), ("{a}", "c"), (&long, "c"), (&longer, "c")];
+    let pairs =
+        [("a:b", "c"), ("a", "b:c"), ("{}", "c"), ("{a}", "c"), (&long, "c"), (&longer, "c")];
     let calls = pairs.map(|(first, second)| key(first).header("x-team", second));
     gate.are_new(calls.clone()).await;
     gate.are_known(calls).await;

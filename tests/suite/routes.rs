@@ -61,7 +61,8 @@ routes:
 #[tokio::test]
 async fn other_targets_reach_the_upstream_byte_for_byte() {
     let upstream = Upstream::echo();
-    let policy = "limits: {api: {by: query.q, rate: 9/h}}\nroutes: [{match: /files/*, limits: api}]";
+    let policy =
+        "limits: {api: {by: query.q, rate: 9/h}}\nroutes: [{match: /files/*, limits: api}]";
     let gateway = start(&upstream, policy);
     for target in ["/files/a%2Fb?q=a+b%20c", "//FILES/a;b=1/", "/files/%252e%252e/%ff?"] {
         assert_eq!(gateway.get(target).await.status, 200);
@@ -132,7 +133,8 @@ routes: [{match: /a}, {match: /*}]";
 #[tokio::test]
 async fn the_host_that_was_matched_is_the_host_that_is_forwarded() {
     let upstream = Upstream::echo();
-    let gateway = start(&upstream, "limits: {api: 9/h}\nroutes: [{match: api.test/*, limits: api}]");
+    let gateway =
+        start(&upstream, "limits: {api: 9/h}\nroutes: [{match: api.test/*, limits: api}]");
     assert_eq!(left(&gateway.send(get("/").header("host", "API.test.:8080")).await), "api=8");
 
     let reply = gateway.send(get("http://www.test/").header("host", "api.test")).await;

@@ -53,7 +53,8 @@ fn patterns_match_what_they_say() {
 #[test]
 fn the_lenient_reading_sees_through_spelling() {
     let router = Router::new(&routes(&["/a/login", "/Mixed/", "/*"]));
-    for path in ["/a/login/", "//a//login", "/A/LOGIN", "/a/%6cogin", "/a;x/login;y", "/a%2Flogin"] {
+    for path in ["/a/login/", "//a//login", "/A/LOGIN", "/a/%6cogin", "/a;x/login;y", "/a%2Flogin"]
+    {
         assert_eq!(readings(&router, &format!("GET {path}")), [Some(2), Some(0)], "{path}");
     }
     assert_eq!(readings(&router, "GET /mixed"), [Some(2), Some(1)]);
