@@ -1,1 +1,115 @@
-//! The cli module.
+//! The `tollgate` command: arguments in, output and an exit status out.
+
+mod args;
+mod check;
+mod logging;
+
+use std::io::{self, ErrorKind, Write as _};
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::Parser as _;
+
+use args::{Cli, Command, DEFAULT_POLICY, PolicyArgs};
+
+use crate::config::{self, Config, Errors, Overrides, ServerSettings};
+use crate::server::{self, Server, ServerError};
+use crate::tools::demo;
+
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error(transparent)]
+    Flags(Errors),
+    #[error(transparent)]
+    Policy(Errors),
+    #[error(
+        "error: there is no {DEFAULT_POLICY} in this folder\n\
+         Name a policy file, or do without one:\n\n    \
+         tollgate run --upstream http://127.0.0.1:3000 --limit 100/min"
+    )]
+    NoPolicy,
+    #[error("error: {0}")]
+    Server(#[from] ServerError),
+    #[error("error: {0}")]
+    System(#[from] io::Error),
+}
+
+/// Exits with 0; with 1 for a bad policy or a failure at run time; with 2 for a wrong call.
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    logging::start(cli.log_format);
+    let Err(failure) = execute(cli.command) else { return ExitCode::SUCCESS };
+    let _ = writeln!(io::stderr(), "{}", failure.to_string().trim_end());
+    ExitCode::from(if matches!(failure, Failure::Flags(_)) { 2 } else { 1 })
+}
+
+fn execute(command: Command) -> Result<(), Failure> {
+    match command {
+        Command::Run { policy, limit } => run(match limit.into_flags() {
+            Some(flags) => {
+                config::from_flags(&flags, &policy.overrides()).map_err(Failure::Flags)?
+            }
+            None => load(&policy)?,
+        }),
+        Command::Check(policy) => Ok(print(&check::describe(&load(&policy)?))?),
+        Command::Demo { listen } => run_demo(&Overrides { listen, ..Overrides::default() }),
+    }
+}
+
+fn load(args: &PolicyArgs) -> Result<Config, Failure> {
+    let path = match args.policy.as_deref() {
+        Some(path) => path,
+        None if matches!(std::fs::exists(DEFAULT_POLICY), Ok(false)) => {
+            return Err(Failure::NoPolicy);
+        }
+        None => Path::new(DEFAULT_POLICY),
+    };
+    let overrides = args.overrides();
+    config::load(path, &overrides).and_then(Config::for_proxy).map_err(|errors| {
+        // If the flags spoil a sound policy too, the call is wrong.
+        match config::from_str("upstream: http://localhost", "the command line", &overrides) {
+            Ok(_) => Failure::Policy(errors),
+            Err(_) => Failure::Flags(errors),
+        }
+    })
+}
+
+fn run(config: Config) -> Result<(), Failure> {
+    on_runtime(&config.server.clone(), async {
+        Server::start(config).await?.serve_until_signal().await;
+        Ok(())
+    })
+}
+
+fn run_demo(overrides: &Overrides) -> Result<(), Failure> {
+    on_runtime(&ServerSettings::default(), async {
+        let policy = demo::start_api().await?;
+        let config = config::from_str(&policy, "the demo", overrides).map_err(Failure::Flags)?;
+        let description = check::describe(&config);
+        let server = Server::start(config).await?;
+        if let Some(&address) = server.addresses().first() {
+            print(&format!("\n{description}\n{}", demo::invitation(address)))?;
+        }
+        server.serve_until_signal().await;
+        Ok(())
+    })
+}
+
+fn on_runtime(
+    settings: &ServerSettings,
+    work: impl Future<Output = Result<(), Failure>>,
+) -> Result<(), Failure> {
+    let runtime = server::runtime(settings)?;
+    let outcome = runtime.block_on(work);
+    // A plain drop would wait for any name look-up that still hangs.
+    runtime.shutdown_background();
+    outcome
+}
+
+/// A reader that has left, as `head` does, is no failure.
+fn print(text: &str) -> io::Result<()> {
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        written => written,
+    }
+}

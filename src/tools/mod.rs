@@ -1,1 +1,3 @@
-//! The tools module.
+//! What the command does besides serving a policy.
+
+pub mod demo;

@@ -33,13 +33,16 @@ pub(super) enum Failure {
 }
 
 impl Connection {
-    pub async fn open(server: &ServerUrl, timeout: Duration) -> Result<Box<Self>, UpstreamError> {
-        let socket = Socket::connect(server, timeout).await.map_err(UpstreamError::Connect)?;
+    /// `patience` bounds the wait for the connection, and each pause in the taking of an upload.
+    pub async fn open(server: &ServerUrl, patience: Duration) -> Result<Box<Self>, UpstreamError> {
+        let socket = Socket::connect(server, patience)
+            .await
+            .map_err(|cause| UpstreamError::Connect { server: server.authority(), cause })?;
         // Copying a head and a small body into one buffer is cheaper than a vectored write.
         let (sender, driver) = Builder::new().writev(false).handshake(TokioIo::new(socket)).await?;
         // Its errors reach the request or body that they concern.
         tokio::spawn(driver);
-        let timer = Box::pin(sleep(timeout));
+        let timer = Box::pin(sleep(patience));
         Ok(Box::new(Self { sender, timer, replay: Replay::default(), reused: false }))
     }
 

@@ -14,8 +14,8 @@ use crate::problem::Problem;
 pub enum UpstreamError {
     #[error("it has no server")]
     NoServer,
-    #[error("cannot connect: {0}")]
-    Connect(io::Error),
+    #[error("cannot connect to {server}: {cause}")]
+    Connect { server: String, cause: io::Error },
     #[error("the connection closed without an answer: {0}")]
     Closed(hyper::Error),
     #[error("its answer is not valid HTTP: {0}")]
@@ -54,7 +54,7 @@ impl UpstreamError {
 
     pub(super) fn problem(&self) -> Problem {
         let (status, detail) = match self {
-            Self::NoServer | Self::Connect(_) => {
+            Self::NoServer | Self::Connect { .. } => {
                 (StatusCode::BAD_GATEWAY, "The upstream server cannot be reached.")
             }
             Self::Closed(_) => {
@@ -91,6 +91,7 @@ impl FailureLog {
         }
         let due = self.0.lock().due(Instant::now());
         if let Some(left_out) = due {
+            let left_out = (left_out > 0).then_some(left_out);
             tracing::warn!(upstream, %error, left_out, "upstream failed");
         }
     }

@@ -12,6 +12,7 @@ mod settings;
 mod socket;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::HOST;
@@ -26,6 +27,7 @@ pub use error::UpstreamError;
 use pool::Pool;
 pub use settings::{ServerUrl, ServerUrlError, UpstreamSettings};
 
+use crate::clock::Span;
 use crate::problem::Problem;
 
 #[derive(Debug)]
@@ -48,15 +50,19 @@ impl Upstream {
     }
 
     /// Sends a request whose target is a path and whose hop-by-hop headers are gone.
-    /// Both bodies stream.
+    /// Both bodies stream. `timeout` is a route's, in place of the upstream's own.
     pub fn send<B>(
         &self,
         request: Request<B>,
+        timeout: Option<Span>,
     ) -> impl Future<Output = Result<Response<UpstreamBody>, UpstreamError>> + Send
     where
         B: Body<Data = Bytes, Error = hyper::Error> + Send + 'static,
     {
-        self.exchange(request.map(RequestBody::new))
+        self.exchange(
+            request.map(RequestBody::new),
+            timeout.unwrap_or(self.settings.timeout).into(),
+        )
     }
 
     /// Logs a failure, at a bounded pace, and says what the client is told of it.
@@ -68,9 +74,10 @@ impl Upstream {
     async fn exchange(
         &self,
         mut request: Request<RequestBody>,
+        timeout: Duration,
     ) -> Result<Response<UpstreamBody>, UpstreamError> {
         let pool = self.pools.first().ok_or(UpstreamError::NoServer)?;
-        let timeout = self.settings.timeout.into();
+        let patience = self.settings.timeout.into();
         address(&mut request, pool.server())?;
 
         let mut idle = pool.take();
@@ -78,7 +85,7 @@ impl Upstream {
             let mut connection = match idle.take() {
                 Some(connection) => connection,
                 // Boxed, so that the rare path does not enlarge the future of every request.
-                None => Box::pin(Connection::open(pool.server(), timeout)).await?,
+                None => Box::pin(Connection::open(pool.server(), patience)).await?,
             };
             match connection.send(request, timeout).await {
                 Ok(response) => {

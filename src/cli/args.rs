@@ -1,0 +1,92 @@
+//! The command line's grammar. The comments here are its help text.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+
+use super::logging::LogFormat;
+use crate::config::{Flags, Overrides};
+
+pub(super) const DEFAULT_POLICY: &str = "tollgate.yaml";
+
+const EXAMPLES: &str = "\
+Examples:
+  tollgate demo
+  tollgate run --upstream http://127.0.0.1:3000 --limit 100/min
+  tollgate run policy.yaml --store redis://127.0.0.1:6379";
+
+#[derive(Parser)]
+#[command(version, about, after_help = EXAMPLES)]
+pub(super) struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+
+    /// How to write the log; RUST_LOG sets its level
+    #[arg(long, global = true, value_name = "FORMAT", default_value = "auto", display_order = 99)]
+    pub log_format: LogFormat,
+}
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Serve a policy file, or one limit given by flags
+    Run {
+        #[command(flatten)]
+        policy: PolicyArgs,
+        #[command(flatten)]
+        limit: LimitArgs,
+    },
+    /// Load a policy as `run` would, and print its routes and limits
+    Check(PolicyArgs),
+    /// Serve a sample API behind a sample policy
+    Demo {
+        /// 8080 for loopback, :8080 for every interface, or HOST:PORT
+        #[arg(long, value_name = "ADDRESS")]
+        listen: Option<String>,
+    },
+}
+
+#[derive(Args)]
+pub(super) struct PolicyArgs {
+    /// The policy file [default: tollgate.yaml]
+    pub policy: Option<PathBuf>,
+
+    /// In place of the policy's: 8080 for loopback, :8080 for every interface, or HOST:PORT
+    #[arg(long, value_name = "ADDRESS")]
+    listen: Option<String>,
+
+    /// In place of the policy's: memory, or a redis:// URL
+    #[arg(long)]
+    store: Option<String>,
+}
+
+impl PolicyArgs {
+    pub fn overrides(&self) -> Overrides {
+        Overrides { listen: self.listen.clone(), store: self.store.clone() }
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Without a policy file")]
+pub(super) struct LimitArgs {
+    /// The API to stand before, such as http://127.0.0.1:3000
+    #[arg(long, value_name = "URL", requires = "limit", conflicts_with = "policy")]
+    upstream: Option<String>,
+
+    /// What each client may send, such as 100/min
+    #[arg(long, value_name = "RATE", requires = "upstream", conflicts_with = "policy")]
+    limit: Option<String>,
+
+    /// What makes a client, such as header.X-Api-Key; commas combine several [default: ip]
+    #[arg(long, value_name = "SOURCE", requires = "limit", conflicts_with = "policy")]
+    by: Option<String>,
+
+    /// Use a token bucket of this size in place of a sliding window
+    #[arg(long, value_name = "N", requires = "limit", conflicts_with = "policy")]
+    burst: Option<String>,
+}
+
+impl LimitArgs {
+    pub fn into_flags(self) -> Option<Flags> {
+        Some(Flags { upstream: self.upstream?, limit: self.limit?, by: self.by, burst: self.burst })
+    }
+}

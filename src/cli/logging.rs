@@ -1,0 +1,33 @@
+//! The log, which goes to stderr.
+
+use std::io::{self, IsTerminal as _};
+
+use tracing_subscriber::EnvFilter;
+use tracing_subscriber::filter::LevelFilter;
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub(super) enum LogFormat {
+    /// Text on a terminal, JSON elsewhere
+    Auto,
+    /// Lines for people
+    Text,
+    /// One JSON object a line
+    Json,
+}
+
+pub(super) fn start(format: LogFormat) {
+    let terminal = io::stderr().is_terminal();
+    let filter =
+        EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).from_env_lossy();
+    let log = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(io::stderr)
+        .with_target(false)
+        // It would report a closed stderr on stderr, and panic.
+        .log_internal_errors(false);
+    match (format, terminal) {
+        (LogFormat::Text, true) | (LogFormat::Auto, true) => log.init(),
+        (LogFormat::Text, false) => log.with_ansi(false).init(),
+        (LogFormat::Json, _) | (LogFormat::Auto, false) => log.json().flatten_event(true).init(),
+    }
+}

@@ -1,0 +1,65 @@
+//! Listening sockets.
+
+use std::io::{self, ErrorKind};
+use std::net::{Ipv4Addr, SocketAddr};
+use std::time::Duration;
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use socket2::{Domain, Socket, Type};
+use tokio::net::{TcpListener, TcpStream};
+
+/// The system lowers it to its own maximum.
+const BACKLOG: i32 = 65_535;
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+/// `[::]` means every interface: IPv4 as well, and IPv4 alone on a host without IPv6.
+pub(super) fn bind(mut address: SocketAddr) -> io::Result<TcpListener> {
+    let open = |address| Socket::new(Domain::for_address(address), Type::STREAM, None);
+    let socket = match open(address) {
+        Err(_) if address.ip().is_unspecified() => {
+            address.set_ip(Ipv4Addr::UNSPECIFIED.into());
+            open(address)?
+        }
+        opened => opened?,
+    };
+    if address.is_ipv6() {
+        socket.set_only_v6(false)?;
+    }
+    socket.set_reuse_address(true)?;
+    socket.set_nonblocking(true)?;
+    // Accepted sockets inherit this, which saves each of them a system call.
+    socket.set_tcp_nodelay(true)?;
+    socket.bind(&address.into())?;
+    socket.listen(BACKLOG)?;
+    TcpListener::from_std(socket.into())
+}
+
+/// The next connection, however many errors come before it.
+pub(crate) async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
+    let mut logged = false;
+    loop {
+        match listener.accept().await {
+            Ok(accepted) => return accepted,
+            Err(error) if concerns_one_client(&error) => {}
+            // Out of files or memory: trying again at once would only spin.
+            Err(error) => {
+                if !std::mem::replace(&mut logged, true) {
+                    tracing::warn!(%error, "cannot accept connections for now");
+                }
+                tokio::time::sleep(ACCEPT_PAUSE).await;
+            }
+        }
+    }
+}
+
+fn concerns_one_client(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::ConnectionAborted | ErrorKind::ConnectionReset)
+}
+
+/// A request in flight holds two sockets, so the usual 1,024 files do not go far.
+pub(super) fn raise_open_file_limit() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
+        tracing::debug!(%error, "cannot raise the open-file limit");
+    }
+}

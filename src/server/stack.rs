@@ -1,0 +1,46 @@
+//! The way of every request. There is one stack, and routes are data.
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::{Request, Response};
+use http_body::Body;
+use tower::{Service, ServiceBuilder};
+use tower_http::request_id::SetRequestIdLayer;
+
+use super::forward::forward;
+use super::forwarding::Hop;
+use super::request_id::RandomId;
+use super::upload::Upload;
+use crate::gateway::Gateway;
+use crate::middleware::{IdentifyLayer, LimitLayer, Peer, RouteLayer, SnapshotLayer};
+
+/// The stack for one connection.
+pub(super) fn build(
+    gateway: Arc<Gateway>,
+    peer: SocketAddr,
+) -> impl Service<
+    Request<Upload>,
+    Response = Response<impl Body<Data = Bytes, Error = hyper::Error> + Send + 'static>,
+    Error = Infallible,
+    Future: Send,
+> + Send {
+    let hop = Arc::new(Hop::new(peer.ip()));
+    ServiceBuilder::new()
+        // Give the request an id, unless it has one.
+        .layer(SetRequestIdLayer::x_request_id(RandomId))
+        // Say whom it came from.
+        .map_request(move |request| (Peer(peer), request))
+        // Fix the policy that it will meet.
+        .layer(SnapshotLayer::new(Arc::clone(&gateway)))
+        // Find its routes.
+        .layer(RouteLayer)
+        // Work out who the client is, and so which budgets pay.
+        .layer(IdentifyLayer)
+        // Charge them all or refuse, and add the limit headers.
+        .layer(LimitLayer::new(gateway))
+        // Send it to its upstream.
+        .service_fn(move |request| forward(request, &hop))
+}
