@@ -22,6 +22,27 @@ pub fn check_brackets(source: &str) -> Result<(), Mistake> {
     Ok(())
 }
 
+/// Text pasted from a page brings things along that the parser would blame on something else.
+pub fn check_pasted(source: &str) -> Result<(), Mistake> {
+    const NO_BREAK_SPACE: char = '\u{a0}';
+    let mut start = 0;
+    for line in source.split_inclusive('\n') {
+        let after_key =
+            line.trim_start_matches(|c: char| c.is_alphanumeric() || " -_.".contains(c));
+        let after_key = after_key.strip_prefix(':').unwrap_or(after_key);
+        if line.starts_with("```") {
+            return Err(Mistake::new(at(start), "a Markdown fence is not part of a policy")
+                .fix("remove this line, and the one that closes it"));
+        } else if after_key.starts_with(NO_BREAK_SPACE) {
+            let place = at(start + line.len() - after_key.len());
+            return Err(Mistake::new(place, "this is a no-break space, which YAML reads as text")
+                .fix("replace it with a plain space"));
+        }
+        start += line.len();
+    }
+    Ok(())
+}
+
 fn at(start: usize) -> Place {
     Place::Text { start, end: start }
 }
@@ -45,8 +66,12 @@ pub fn explain(error: &serde_yaml::Error, source: &str) -> Mistake {
         // The complaint would quote the value, which may be a password.
         return Mistake::new(place, "the value does not fit its `!!` tag").fix("remove the tag");
     } else if complaint.contains("more than one document") {
-        return Mistake::new(Place::File, "the file holds more than one YAML document")
-            .fix("remove the `---` line between them");
+        return match source.rfind("\n---") {
+            Some(newline) => Mistake::new(at(newline + 1), "a second YAML document starts here")
+                .fix("a policy is one document; remove this line"),
+            None => Mistake::new(Place::File, "the policy is not one map of keys to values")
+                .fix("write `key: value` lines, with a space after each colon"),
+        };
     }
 
     let (problem, context) = match complaint.split_once(", while ") {

@@ -72,6 +72,7 @@ impl Node {
 /// Returns a syntax error, which comes alone. Faulty keys and merges are reported to `reader`.
 pub fn parse(source: &str, reader: &Reader) -> Result<Node, Mistake> {
     syntax::check_brackets(source)?;
+    syntax::check_pasted(source)?;
     let run = |typed| {
         let mut pass = Pass { source, typed, ..Pass::default() };
         match (&mut pass).deserialize(serde_yaml::Deserializer::from_str(source)) {
