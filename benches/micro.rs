@@ -77,10 +77,11 @@ fn deciding(criterion: &mut Criterion) {
             let config = always(&format!("rate: {rate}, algorithm: {algorithm}"), "");
             let engine = runtime.block_on(Engine::start(&config.store, Clock::System)).unwrap();
             // The memory store never waits.
-            let admit = |charges: &Charges| engine.admit(charges.clone()).now_or_never().unwrap();
+            let admit =
+                |charges: &Charges| engine.admit(charges.clone()).now_or_never().unwrap().is_ok();
             let client = |n| charges(&config, &request, Ipv4Addr::from_bits(n).into());
             let clients: Vec<_> = (0..10_000).map(client).collect();
-            assert!(clients.iter().all(|charges| admit(charges).is_ok()));
+            assert!(clients.iter().all(admit));
             let mut turns = clients.iter().cycle();
             group.bench_function(BenchmarkId::new(outcome, algorithm), |bencher| {
                 bencher.iter(|| turns.next().map(admit));

@@ -13,9 +13,9 @@ pub(super) type Folded = SmallVec<[u8; 128]>;
 
 /// Resolves `.` and `..` as RFC 3986 does, encoded or not. A path without them is borrowed.
 pub(super) fn resolve(path: &str) -> Result<Cow<'_, str>, Problem> {
-    if !path.bytes().any(|byte| matches!(byte, b'.' | b'%'))
-        || !path.split('/').any(has_dot_segment)
-    {
+    // Most dots are within a name, as in `/v1.2/app.js`, and need no closer look.
+    let is_suspect = |pair: &[u8]| matches!(pair, [b'%', _] | [b'/' | b'\\', b'.']);
+    if !path.as_bytes().windows(2).any(is_suspect) || !path.split('/').any(has_dot_segment) {
         return Ok(Cow::Borrowed(path));
     }
     let mut kept = Vec::new();
