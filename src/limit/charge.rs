@@ -130,6 +130,15 @@ impl Terms {
         &self.scopes[part as usize].text
     }
 
+    /// The records that this limit keeps, in the order that the script expects their keys.
+    pub fn parts(&self) -> &'static [Part] {
+        match (self.reserve, self.ban) {
+            (Reserve::Count, _) => &[Part::Usage, Part::Ban, Part::Counted],
+            (_, Some(_)) => &[Part::Usage, Part::Ban],
+            _ => &[Part::Usage],
+        }
+    }
+
     /// Whether being over this limit stops a request.
     pub fn binds(&self) -> bool {
         self.on_limit == OnLimit::Reject

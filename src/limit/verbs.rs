@@ -134,7 +134,7 @@ impl<L: Ledger> Step<'_, L> {
     }
 
     fn reset(&mut self, charge: &Charge) {
-        for part in [Part::Usage, Part::Ban, Part::Counted] {
+        for &part in charge.terms.parts() {
             self.ledger.with(charge, part, |budget| *budget = Budget::default());
         }
     }

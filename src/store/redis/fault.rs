@@ -1,6 +1,6 @@
 //! Why Redis cannot be used, and what that means for the call that found out.
 
-use redis::{ErrorKind, RedisError};
+use redis::RedisError;
 
 use crate::clock::Span;
 use crate::store::StoreError;
@@ -29,8 +29,8 @@ fn says(error: &RedisError, code: &str) -> bool {
 
 impl From<RedisError> for Fault {
     fn from(error: RedisError) -> Self {
-        let rejected = error.kind() == ErrorKind::AuthenticationFailed
-            || ["NOAUTH", "WRONGPASS"].iter().any(|code| says(&error, code));
+        // `AUTH` is in the answer to a password where none is set.
+        let rejected = ["NOAUTH", "WRONGPASS", "AUTH"].iter().any(|code| says(&error, code));
         if rejected { Self::Credentials } else { Self::Failed(error) }
     }
 }

@@ -52,12 +52,13 @@ impl Session {
             clock: RedisClock { read: Micros(0), at: Instant::now() },
             distance: Duration::MAX,
         };
-        let mut load = redis::cmd("SCRIPT");
-        load.arg("LOAD").arg(script::BATCH);
-        session.script_digest = session.call(load).await?;
+        // The short call first: where a password is missing, Redis hangs up on a long one.
         let sent = Instant::now();
         let beat = session.beat().await?;
         session.heard(beat, sent);
+        let mut load = redis::cmd("SCRIPT");
+        load.arg("LOAD").arg(script::BATCH);
+        session.script_digest = session.call(load).await?;
         Ok(session)
     }
 

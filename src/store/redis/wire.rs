@@ -41,15 +41,6 @@ pub(super) struct Packer {
     charges: Vec<u8>,
 }
 
-/// The keys that the script expects for a charge, in order.
-fn parts(terms: &Terms) -> &'static [Part] {
-    match (terms.reserve, terms.ban) {
-        (Reserve::Count, _) => &[Part::Usage, Part::Ban, Part::Counted],
-        (_, Some(_)) => &[Part::Usage, Part::Ban],
-        _ => &[Part::Usage],
-    }
-}
-
 fn put_numbers<const N: usize>(out: &mut Vec<u8>, numbers: [u64; N]) {
     for number in numbers {
         out.put_f64_le(number as f64);
@@ -87,7 +78,7 @@ impl Packer {
     /// keys, and the script must see it in one place only.
     pub fn accepts(&self, op: &Op) -> bool {
         op.charges.iter().all(|charge| {
-            let wanted = parts(&charge.terms).len();
+            let wanted = charge.terms.parts().len();
             wanted == 1
                 || self.places.get(&charge.id(Part::Usage)).is_none_or(|had| had.1 >= wanted)
         })
@@ -125,7 +116,7 @@ impl Packer {
 
     fn key_number(&mut self, charge: &Charge) -> u16 {
         let place = self.places.entry(charge.id(Part::Usage)).or_insert_with(|| {
-            let (first, parts) = (self.name_ends.len() + 1, parts(&charge.terms));
+            let (first, parts) = (self.name_ends.len() + 1, charge.terms.parts());
             for &part in parts {
                 self.keys.write(charge, part, &mut self.names);
                 self.name_ends.push(self.names.len());
@@ -147,7 +138,7 @@ impl Packer {
                     Algorithm::SlidingLog => 4,
                     Algorithm::Concurrent => 5,
                 },
-                parts(terms).len() as u8,
+                terms.parts().len() as u8,
                 terms.binds().into(),
                 terms.bans_on_refusal().into(),
                 (terms.reserve == Reserve::Count).into(),
