@@ -1,4 +1,4 @@
-max_line_length = 100
+max_line_length = 110
 
 -- The files in lua/ share their top-level locals, so .ci/run checks them joined, under this name.
 files["joined.lua"] = {

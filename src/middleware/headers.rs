@@ -41,9 +41,8 @@ pub(super) fn describe(
     existing: Existing,
 ) {
     let shown = decision.iter().filter(|(charge, _)| charge.terms.binds());
-    let tightest = || {
-        shown.clone().min_by_key(|(charge, verdict)| (is_concurrent(charge), verdict.remaining))
-    };
+    let tightest =
+        || shown.clone().min_by_key(|(charge, verdict)| (is_concurrent(charge), verdict.remaining));
     let Some((charge, verdict)) = decision.decisive().or_else(tightest) else { return };
     if styles == HeaderStyles::NONE {
         return;

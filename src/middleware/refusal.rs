@@ -27,7 +27,10 @@ pub(super) fn respond<B: From<Bytes>>(refusal: &Refusal, styles: HeaderStyles) -
     response
 }
 
-fn limited<B: From<Bytes>>(decision: &Decision, styles: HeaderStyles) -> (Response<B>, Option<u64>) {
+fn limited<B: From<Bytes>>(
+    decision: &Decision,
+    styles: HeaderStyles,
+) -> (Response<B>, Option<u64>) {
     let decisive = decision.decisive();
     let retry = decisive.and_then(|(_, verdict)| verdict.retry);
     let retry_after = retry.map(|wait| wait.ceil_secs().max(1));

@@ -23,7 +23,7 @@ fn holds<S: Strategy>(cases: u32, strategy: S, check: impl AsyncFn(&[Rig; 2], &s
         cases,
         rng_seed: RngSeed::Fixed(429),
         failure_persistence: None,
- max_shrink_iters: 200,
+        max_shrink_iters: 200,
         ..Config::default()
     };
     let case = Cell::new(0);
