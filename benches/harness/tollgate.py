@@ -9,6 +9,9 @@ from .stage import Stage
 
 Policy = dict[str, object]
 
+# It then carries on in memory, which is cheaper and not what is being measured.
+REDIS_LOST = "is away"
+
 
 def token_bucket(_: Stage, workload: Workload) -> Policy:
     return by_api_key(rate=f"{workload.rate}/s", burst=workload.burst)
@@ -36,4 +39,4 @@ def contender(
         text = json.dumps(wiring | policy(stage, workload))
         return stage.tollgate.command("run", stage.folder.write("tollgate.yaml", text))
 
-    return Contender(name, command, uses_redis=redis, baseline=baseline)
+    return Contender(name, command, uses_redis=redis, baseline=baseline, alarm=REDIS_LOST)
