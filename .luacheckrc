@@ -1,7 +1,7 @@
 max_line_length = 110
 
--- The files in lua/ share their top-level locals, so .ci/run checks them joined, under this name.
-files["joined.lua"] = {
+-- The parts of the batch script share their top-level locals, so .ci/run checks them joined.
+files["lua"] = {
   std = "lua51",
   read_globals = { "ARGV", "KEYS", "redis", "struct" },
 }

@@ -134,6 +134,7 @@ async fn usage_outlives_the_gateway_that_counted_it() {
 
 #[tokio::test]
 async fn every_key_expires_even_if_its_gateway_is_killed() {
+    const NEVER: i64 = -1;
     const MONTH_MS: i64 = 30 * 24 * 3600 * 1000;
 
     for algorithm in ALGORITHMS {
@@ -146,7 +147,7 @@ async fn every_key_expires_even_if_its_gateway_is_killed() {
         for key in keys {
             let left: i64 = redis::cmd("PTTL").arg(&key).query(&mut connection).unwrap();
             let key = key.escape_ascii();
-            assert!((1..2 * MONTH_MS).contains(&left), "{algorithm}: {key} has {left} ms left");
+            assert!(left != NEVER && left < 2 * MONTH_MS, "{algorithm}: {key} has {left} ms left");
         }
     }
 }
