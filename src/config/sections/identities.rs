@@ -20,7 +20,7 @@ pub fn read(top: Block<'_>) -> Identities<'_> {
         } else {
             (value, None)
         };
-        let mut identity = sources(from, std::iter::empty())?;
+        let mut identity = sources(from, None)?;
         identity.name = Some(name.into());
         identity.secret = secret.unwrap_or(true);
         Some(identity)
@@ -33,17 +33,18 @@ pub fn by(value: Value<'_>, identities: &mut Identities<'_>) -> Option<Identity>
     let is_word = !text.contains(['.', ' ']) && text.parse::<Source>().is_err();
     match identities.contains(&text) || (is_word && !identities.is_complete()) {
         true => identities.find(value).cloned(),
-        false => sources(value, identities.names()),
+        false => sources(value, Some(identities)),
     }
 }
 
-fn sources<'n>(value: Value<'_>, names: impl Iterator<Item = &'n str> + Clone) -> Option<Identity> {
+/// `identities` are those that could have been named in place of a source.
+fn sources(value: Value<'_>, identities: Option<&Identities<'_>>) -> Option<Identity> {
     let error = match value.text()?.parse() {
         Ok(identity) => return Some(identity),
         Err(error) => error,
     };
     let fix = match &error {
-        SourceError::Unknown(word) if names.clone().any(|name| name == word) => {
+        SourceError::Unknown(word) if identities.is_some_and(|known| known.contains(word)) => {
             "`or` joins sources, not identities; write its sources out".into()
         }
         SourceError::Unknown(word) if word.contains(',') => {
@@ -54,7 +55,12 @@ fn sources<'n>(value: Value<'_>, names: impl Iterator<Item = &'n str> + Clone) -
             let name = word.split_once(['.', ':']).map_or("NAME", |(_, name)| name);
             let sources = Source::SPELLINGS.map(|source| source.replace("NAME", name));
             let known = sources.iter().map(String::as_str);
-            suggest(word, known.chain(names.take(100).map(|name| -> &str { name })))
+            let names = identities.into_iter().flat_map(Names::names).take(100);
+            let fix = suggest(word, known.chain(names));
+            if identities.is_some() {
+                return value.refuse(format!("`{word}` is neither a source nor an identity"), fix);
+            }
+            fix
         }
         _ => String::new(),
     };
