@@ -1,5 +1,3 @@
-max_line_length = 110
-
 -- The parts of the batch script share their top-level locals, so .ci/run checks them joined.
 files["lua"] = {
   std = "lua51",
