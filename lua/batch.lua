@@ -27,8 +27,8 @@ while offset <= #ARGV[1] do
   rules[#rules + 1] = {
     amount = amount, period = period, capacity = capacity, ban = ban_span, keys = keys,
     binds = binds == 1, bans_on_refusal = bans_on_refusal == 1, counts = counts == 1, slots = code == 5,
-    load = algorithm.load, used = algorithm.used, wait_for = algorithm.wait_for,
-    take = algorithm.take, give_back = algorithm.give_back, save = algorithm.save,
+    open = algorithm.open, wait_for = algorithm.wait_for, take = algorithm.take,
+    give_back = algorithm.give_back, close = algorithm.close,
   }
 end
 
@@ -37,50 +37,54 @@ stored = call("MGET", unpack(KEYS))
 local charges, size = ARGV[2], #ARGV[2]
 local reply, replies = { pack("<dB", now, 1) }, 1
 
--- Whether each binding charge of an op fits, from the one at `from` on.
+-- Whether each binding charge of an op would be allowed, from the one at `from` on.
 local function all_allow(from)
   repeat
     local _, more, rule, index, cost, _, _, next = unpack_from(CHARGE, charges, from)
-    if rules[rule].binds and not allows(rules[rule], index, cost) then
+    rule, from = rules[rule], next
+    if rule.binds and not (fits(rule, index, cost) and banned_for(rule, index) == 0) then
       return false
     end
-    from = next
   until more == 0
   return true
 end
 
--- Known from an op's first charge to its last.
-local admitted
+-- Carried from one charge of an op to the next.
+local first, admitted = true, true
 
-offset = 1
-while offset <= size do
-  local verb, more, rule, index, cost, owner, at
-  verb, more, rule, index, cost, owner, at, offset = unpack_from(CHARGE, charges, offset)
-  rule = rules[rule]
+local position = 1
+while position <= size do
+  local verb, more, rule, index, cost, owner, at, next = unpack_from(CHARGE, charges, position)
+  local outcome, remaining, reset, retry
   if verb == ADMIT then
-    local allowed = allows(rule, index, cost)
-    if admitted == nil then
-      admitted = (allowed or not rule.binds) and (more == 0 or all_allow(offset))
+    if first then
+      admitted = more == 0 or all_allow(next)
     end
-    replies = replies + 1
-    reply[replies] = pack(VERDICT, conclude(rule, index, cost, owner, allowed, admitted))
-    if more == 0 then
-      admitted = nil
-    end
+    admitted, outcome, remaining, reset, retry = admit(rules[rule], index, cost, owner, admitted)
   elseif verb == PEEK then
-    replies = replies + 1
-    reply[replies] = pack(VERDICT, check(rule, index, cost))
+    outcome, remaining, reset, retry = check(rules[rule], index, cost)
   else
-    perform(verb, rule, index, cost, owner, at)
+    perform(verb, rules[rule], index, cost, owner, at)
   end
+  if outcome then
+    replies = replies + 1
+    reply[replies] = pack(VERDICT, outcome, remaining, reset, retry)
+  end
+  position, first = next, more == 0
 end
 
--- A changed state remembers the rule that changed it.
-for index = 1, #KEYS do
-  local state = states[index]
-  local rule = state and state.dirty
-  if rule then
-    rule.save(state, rule)
+for _, algorithm in pairs(built) do
+  algorithm.close()
+end
+
+-- Value and expiry are set by one command, so no key is ever left without one.
+local keys = KEYS
+for index = 1, #keys do
+  local expires = expiries[index]
+  if expires and stored[index] then
+    call("SET", keys[index], stored[index], "EX", seconds_until(expires))
+  elseif expires then
+    call("DEL", keys[index])
   end
 end
 

@@ -1,7 +1,7 @@
 -- The batch script is this file, algorithms/*.lua, verbs.lua and batch.lua, joined in that order.
 -- It mirrors src/limit/. Every number is a whole one below 2^53, and times are microseconds.
 
-local call, pack, unpack_from = redis.call, struct.pack, struct.unpack
+local call, pack, unpack_from, sub = redis.call, struct.pack, struct.unpack, string.sub
 local floor, min, max = math.floor, math.min, math.max
 
 local SECOND = 1000000
@@ -10,12 +10,17 @@ local CENTURY = 36500 * 86400 * SECOND
 -- Set once by batch.lua. `grace` is added to every expiry, in seconds.
 local now, grace
 
--- Each entry builds one algorithm, so that a batch pays only for those that it uses. They offer:
---   load(key, stored, rule)               the state as of now; `stored` is the key's string, if any
---   used(state, rule)                     whole units in use
---   wait_for(state, rule, level)          how long until no more than `level` are
---   take(state, rule, count, at, owner)   and give_back, with the same arguments
---   save(state, rule)                     called once, if `state.dirty`
+-- By a key's index: its string, or false. Where `expiries` has a time, batch.lua writes it back.
+local stored
+local expiries = {}
+
+-- Each entry builds one algorithm, so that a batch pays only for those that it uses. An algorithm
+-- has one budget open at a time, in its locals, since a table for each would double the cost.
+--   open(index, rule)              closes the last, reads this one as of now, and returns its units in use
+--   wait_for(level)                how long until no more than `level` are
+--   take(count, at, owner)         returns the units in use
+--   give_back(count, at, owner)
+--   close()                        keeps what has changed
 -- A key that holds anything unexpected counts as untouched, and is replaced.
 local algorithms = {}
 
@@ -27,18 +32,14 @@ end
 -- Whole seconds, so that the keys of a batch share a few strings.
 local lifetimes = {}
 local function seconds_until(time)
-  local seconds = floor(max(time - now, 0) / SECOND) + 1 + grace
+  local left = time > now and time - now or 0
+  local seconds = (left - left % SECOND) / SECOND + 1 + grace
   local text = lifetimes[seconds]
   if not text then
     text = digits(seconds)
     lifetimes[seconds] = text
   end
   return text
-end
-
--- Value and expiry are set by one command, so no key is ever left without one.
-local function store(key, value, expires)
-  call("SET", key, value, "EX", seconds_until(expires))
 end
 
 -- The first command on a sorted set. If the key holds something else, that is dropped.

@@ -4,87 +4,70 @@
 local ALLOWED, EXHAUSTED, BUSY, BANNED = 0, 1, 2, 3
 local NEVER = -1
 local MAX_USED = 2e15
+
+-- Stored: tag 6, its end.
 local BAN, BAN_TAG, BAN_SIZE = "<BI7", 6, 8
 
--- By key index: the strings that batch.lua fetched, and the states that were opened from them.
-local stored
-local states, ban_ends = {}, {}
-
-local function open(rule, index)
-  local state = rule.load(KEYS[index], stored[index], rule)
-  states[index] = state
-  return state
-end
-
 local function banned_for(rule, index)
-  if rule.ban == 0 then
+  local text = rule.ban > 0 and stored[index + 1]
+  if not text or #text ~= BAN_SIZE then
     return 0
   end
-  local ends = ban_ends[index]
-  if not ends then
-    local text = stored[index + 1]
-    ends = text and #text == BAN_SIZE and text:byte() == BAN_TAG and select(2, unpack_from(BAN, text)) or 0
-    ban_ends[index] = ends
-  end
-  return max(ends - now, 0)
+  local tag, ends = unpack_from(BAN, text)
+  return tag == BAN_TAG and max(ends - now, 0) or 0
 end
 
 local function ban(rule, index)
   if rule.ban > 0 and banned_for(rule, index) == 0 then
-    ban_ends[index] = now + rule.ban
-    store(KEYS[index + 1], pack(BAN, BAN_TAG, now + rule.ban), now + rule.ban)
+    stored[index + 1], expiries[index + 1] = pack(BAN, BAN_TAG, now + rule.ban), now + rule.ban
   end
 end
 
 local function fits(rule, index, cost)
-  return rule.used(states[index] or open(rule, index), rule) + cost <= rule.capacity
-end
-
-local function allows(rule, index, cost)
-  return fits(rule, index, cost) and (rule.ban == 0 or banned_for(rule, index) == 0)
+  return rule.open(index, rule) + cost <= rule.capacity
 end
 
 -- The verdict on a charge: outcome, remaining, reset, retry.
 local function check(rule, index, cost)
-  local state, capacity = states[index] or open(rule, index), rule.capacity
-  local used = rule.used(state, rule)
-  local held = used < capacity and used or capacity
-  local reset = held > 0 and rule.wait_for(state, rule, held - 1) or 0
+  local used, capacity = rule.open(index, rule), rule.capacity
+  local held = min(used, capacity)
+  local reset = held > 0 and rule.wait_for(held - 1) or 0
   local outcome, remaining, retry = ALLOWED, capacity - held, NEVER
   if cost > capacity then
     outcome = EXHAUSTED
   elseif used + cost > capacity then
+    outcome, retry = EXHAUSTED, rule.wait_for(capacity - cost)
     if rule.slots or (rule.counts and fits(rule, index + 2, cost)) then
       outcome, retry = BUSY, SECOND
-    else
-      outcome, retry = EXHAUSTED, rule.wait_for(state, rule, capacity - cost)
     end
   end
-  local left = rule.ban > 0 and banned_for(rule, index) or 0
+  local left = banned_for(rule, index)
   if left > 0 then
     return BANNED, 0, max(left, remaining == 0 and reset or 0), cost > capacity and NEVER or max(left, retry)
   end
   return outcome, remaining, reset, retry
 end
 
--- Admit's second half for one charge, once it is known whether the request is `admitted`.
-local function conclude(rule, index, cost, owner, allowed, admitted)
-  if allowed and admitted and cost > 0 then
-    rule.take(states[index], rule, cost, now, owner)
-    return check(rule, index, 0)
+-- Admit for one charge, where `others_allow` says whether the request's other limits do.
+-- Returns whether the request is still admitted, and the verdict.
+local function admit(rule, index, cost, owner, others_allow)
+  local capacity = rule.capacity
+  local allowed = rule.open(index, rule) + cost <= capacity and (rule.ban == 0 or banned_for(rule, index) == 0)
+  if allowed and others_allow and cost > 0 then
+    local used = rule.take(cost, now, owner)
+    return true, ALLOWED, capacity - used, rule.wait_for(used - 1), NEVER
   end
   if not allowed and rule.bans_on_refusal then
     ban(rule, index)
   end
-  return check(rule, index, cost)
+  return others_allow and (allowed or not rule.binds), check(rule, index, cost)
 end
 
 -- Takes the cost as used at `at`, as far as the usage stays within `ceiling`.
 local function book(rule, index, cost, owner, at, ceiling)
-  local state = states[index] or open(rule, index)
-  cost, at = min(cost, ceiling - rule.used(state, rule)), min(at, now)
+  cost, at = min(cost, ceiling - rule.open(index, rule)), min(at, now)
   if cost > 0 and at + rule.period > now then
-    rule.take(state, rule, cost, at, owner)
+    rule.take(cost, at, owner)
   end
 end
 
@@ -93,7 +76,8 @@ local ADMIT, PEEK, SPEND, REFUND, COUNT, BACKFILL, START_BAN, RESET = 1, 2, 3, 4
 -- The verbs that answer nothing.
 local function perform(verb, rule, index, cost, owner, at)
   if verb == REFUND then
-    rule.give_back(states[index] or open(rule, index), rule, cost, at, owner)
+    rule.open(index, rule)
+    rule.give_back(cost, at, owner)
   elseif verb == SPEND then
     book(rule, index, cost, owner, now, MAX_USED)
   elseif verb == COUNT then
@@ -106,10 +90,10 @@ local function perform(verb, rule, index, cost, owner, at)
   elseif verb == START_BAN then
     ban(rule, index)
   elseif verb == RESET then
+    rule.close()
     for part = index, index + rule.keys - 1 do
       call("DEL", KEYS[part])
-      stored[part], states[part] = false, nil
+      stored[part], expiries[part] = false, nil
     end
-    ban_ends[index] = nil
   end
 end

@@ -2,46 +2,51 @@
 algorithms[3] = function()
   local FORMAT, TAG, SIZE = "<BI7I7I7", 3, 22
 
-  return {
-    load = function(key, stored, rule)
-      local window = { key = key, dirty = false, opened = 0, closes = 0, used = 0 }
-      if stored and #stored == SIZE then
-        local tag, opened, closes, used = unpack_from(FORMAT, stored)
-        if tag == TAG and closes > now then
-          window.opened, window.closes, window.used = opened, closes, used
-        else
-          window.dirty = rule
-        end
-      end
-      return window
-    end,
+  local index, rule, changed
+  local opened, closes, used
 
-    used = function(window)
-      return window.used
-    end,
+  local function close()
+    if changed then
+      stored[index] = used > 0 and pack(FORMAT, TAG, opened, closes, used)
+      expiries[index] = closes
+    end
+    index, changed = nil, false
+  end
 
-    wait_for = function(window)
-      return window.closes - now
-    end,
+  local function open(wanted, by)
+    rule = by
+    if wanted == index then
+      return used
+    end
+    close()
+    index = wanted
+    local text, tag = stored[wanted], nil
+    if text and #text == SIZE then
+      tag, opened, closes, used = unpack_from(FORMAT, text)
+    end
+    if tag ~= TAG or closes <= now then
+      opened, closes, used, changed = 0, 0, 0, tag == TAG
+    end
+    return used
+  end
 
-    take = function(window, rule, count, at)
-      if window.used == 0 then
-        window.opened, window.closes = at, at + rule.period
-      end
-      window.used, window.dirty = window.used + count, rule
-    end,
+  local function wait_for()
+    return closes - now
+  end
 
-    give_back = function(window, rule, count, at)
-      if window.used > 0 and window.opened <= at then
-        window.used, window.dirty = max(window.used - count, 0), rule
-      end
-    end,
+  local function take(count, at)
+    if used == 0 then
+      opened, closes = at, at + rule.period
+    end
+    used, changed = used + count, true
+    return used
+  end
 
-    save = function(window)
-      if window.used == 0 then
-        return call("DEL", window.key)
-      end
-      store(window.key, pack(FORMAT, TAG, window.opened, window.closes, window.used), window.closes)
-    end,
-  }
+  local function give_back(count, at)
+    if used > 0 and opened <= at then
+      used, changed = max(used - count, 0), true
+    end
+  end
+
+  return { open = open, wait_for = wait_for, take = take, give_back = give_back, close = close }
 end

@@ -1,158 +1,153 @@
 -- Each unit comes back one period after its use.
--- Stored: tag 1, used, the newest use, then the older ones, oldest first. A use is: at, units.
--- The older uses stay packed, so that a request unpacks only those that it needs.
+-- Stored: the uses (at, units), oldest first; their sum; tag 1.
+-- They stay packed, and a request unpacks only the two ends.
 algorithms[1] = function()
-  local HEAD, TAG, HEAD_SIZE = "<BI7I7I7", 1, 22
   local USE, USE_SIZE = "<I7I7", 14
+  local TAIL, TAIL_SIZE, TAG = "<I7I7I7B", 22, 1
   local MAX_USES, SLICES = 128, 64
 
-  local function same_slice(a, b, rule)
-    local slice = floor(rule.period / SLICES)
+  local index, rule, changed, used
+  -- The uses are those in text[from..to], then the newest. While it is `packed`, it follows in `text`.
+  local text, from, to, newest, newest_units, packed
+  -- When the first of text[from..to] was.
+  local oldest
+
+  local function same_slice(a, b)
+    local slice = (rule.period - rule.period % SLICES) / SLICES
     return a - a % slice == b - b % slice
   end
 
-  local function joins(before, at, rule)
-    return before == at or (rule.capacity > MAX_USES and same_slice(before, at, rule))
+  local function joins(before, at)
+    return before == at or (rule.capacity > MAX_USES and same_slice(before, at))
   end
 
-  -- Every use as {at, units}, for the rare changes that are not at the end.
-  local function unpacked(window)
-    local uses = {}
-    for offset = 1, #window.older, USE_SIZE do
-      local at, units = unpack_from(USE, window.older, offset)
-      uses[#uses + 1] = { at, units }
-    end
-    if window.units > 0 then
-      uses[#uses + 1] = { window.at, window.units }
-    end
-    return uses
+  -- The rare changes, those that are not at the end, work on all uses as one string.
+  local function all_uses()
+    return sub(text, from, to) .. pack(USE, newest, newest_units)
   end
 
-  local function repack(window, uses)
-    local newest = table.remove(uses) or { 0, 0 }
-    for index, use in ipairs(uses) do
-      uses[index] = pack(USE, use[1], use[2])
+  local function set_uses(uses)
+    text, from, to, newest, newest_units, packed = uses, 1, 0, 0, 0, true
+    if #uses > 0 then
+      oldest, to = unpack_from(USE, uses), #uses - USE_SIZE
+      newest, newest_units = unpack_from(USE, uses, to + 1)
     end
-    window.older, window.at, window.units = table.concat(uses), newest[1], newest[2]
   end
 
-  local function join_slices(window, rule)
-    local joined = {}
-    for _, use in ipairs(unpacked(window)) do
-      local last = joined[#joined]
-      if last and same_slice(last[1], use[1], rule) then
-        last[1], last[2] = use[1], last[2] + use[2]
-      else
-        joined[#joined + 1] = use
-      end
-    end
-    repack(window, joined)
-  end
-
-  local function take_earlier(window, rule, count, at)
-    local uses = unpacked(window)
-    local place = #uses
-    while place > 0 and uses[place][1] > at do
-      place = place - 1
-    end
-    local before = uses[place]
-    if before and joins(before[1], at, rule) then
-      before[1], before[2] = at, before[2] + count
-    else
-      table.insert(uses, place + 1, { at, count })
-    end
-    repack(window, uses)
-  end
-
-  -- The offset of the first older use at or after `at`. A reserve is recent, so look from the end.
-  local function offset_from(older, at)
-    local offset = #older + 1
-    while offset > 1 and unpack_from(USE, older, offset - USE_SIZE) >= at do
+  -- The offset of the first use at or after `at`. It is usually recent, so look from the end.
+  local function offset_of(uses, at)
+    local offset = #uses + 1
+    while offset > 1 and unpack_from(USE, uses, offset - USE_SIZE) >= at do
       offset = offset - USE_SIZE
     end
     return offset
   end
 
-  return {
-    load = function(key, stored, rule)
-      local size = stored and #stored or 0
-      local dirty = false
-      if size >= HEAD_SIZE and (size - HEAD_SIZE) % USE_SIZE == 0 then
-        local tag, used, at, units, offset = unpack_from(HEAD, stored)
-        local cutoff = now - rule.period
-        if tag == TAG and at > cutoff then
-          while offset <= size do
-            local oldest, gone = unpack_from(USE, stored, offset)
-            if oldest > cutoff then
-              break
-            end
-            used, offset, dirty = used - gone, offset + USE_SIZE, rule
-          end
-          local older = offset <= size and stored:sub(offset) or ""
-          return { key = key, dirty = dirty, used = used, at = at, units = units, older = older }
-        end
-        dirty = rule
+  local function take_earlier(count, at)
+    local uses = all_uses()
+    local after = offset_of(uses, at + 1)
+    local kept = after - 1
+    if kept > 0 then
+      local before, units = unpack_from(USE, uses, after - USE_SIZE)
+      if joins(before, at) then
+        kept, count = kept - USE_SIZE, count + units
       end
-      return { key = key, dirty = dirty, used = 0, at = 0, units = 0, older = "" }
-    end,
+    end
+    set_uses(sub(uses, 1, kept) .. pack(USE, at, count) .. sub(uses, after))
+  end
 
-    used = function(window)
-      return window.used
-    end,
+  local function join_slices()
+    local uses, joined, last, sum = all_uses(), {}, nil, 0
+    for offset = 1, #uses, USE_SIZE do
+      local at, units = unpack_from(USE, uses, offset)
+      local same = last and same_slice(last, at)
+      last, sum = at, units + (same and sum or 0)
+      joined[#joined + (same and 0 or 1)] = pack(USE, at, sum)
+    end
+    set_uses(table.concat(joined))
+  end
 
-    wait_for = function(window, rule, level)
-      local used, older = window.used, window.older
-      for offset = 1, #older, USE_SIZE do
-        local at, units = unpack_from(USE, older, offset)
-        used = used - units
-        if used <= level then
-          return at + rule.period - now
-        end
-      end
-      return window.at + rule.period - now
-    end,
+  local function close()
+    if changed then
+      stored[index] = newest_units > 0 and sub(text, from, to) .. pack(TAIL, newest, newest_units, used, TAG)
+      expiries[index] = newest + rule.period
+    end
+    index, changed = nil, false
+  end
 
-    take = function(window, rule, count, at)
-      window.used, window.dirty = window.used + count, rule
-      local newest, units = window.at, window.units
-      if newest > at then
-        take_earlier(window, rule, count, at)
-      elseif units == 0 or joins(newest, at, rule) then
-        window.at, window.units = at, units + count
-      else
-        window.older, window.at, window.units = window.older .. pack(USE, newest, units), at, count
+  local function open(wanted, by)
+    if wanted == index then
+      rule = by
+      return used
+    end
+    close()
+    index, rule, text, from, packed = wanted, by, stored[wanted] or "", 1, true
+    to = #text - TAIL_SIZE
+    local cutoff, tag = now - by.period, nil
+    if to >= 0 and to % USE_SIZE == 0 then
+      newest, newest_units, used, tag = unpack_from(TAIL, text, to + 1)
+    end
+    if tag ~= TAG or newest <= cutoff then
+      to, newest, newest_units, used, changed = 0, 0, 0, 0, tag == TAG
+    end
+    while from < to do
+      local units
+      oldest, units = unpack_from(USE, text, from)
+      if oldest > cutoff then
+        break
       end
-      if #window.older >= MAX_USES * USE_SIZE then
-        join_slices(window, rule)
-      end
-    end,
+      from, used, changed = from + USE_SIZE, used - units, true
+    end
+    return used
+  end
 
-    give_back = function(window, rule, count, at)
-      if window.at < at or at + rule.period <= now then
-        return
+  local function wait_for(level)
+    if from < to and level == used - 1 then
+      return oldest + rule.period - now
+    end
+    local left = used
+    for offset = from, to, USE_SIZE do
+      local at, units = unpack_from(USE, text, offset)
+      left = left - units
+      if left <= level then
+        return at + rule.period - now
       end
-      local uses = window.older .. pack(USE, window.at, window.units)
-      local offset = offset_from(uses, at)
-      local charged_at, units, rest = unpack_from(USE, uses, offset)
-      if not same_slice(charged_at, at, rule) then
-        return
-      end
-      count = min(count, units)
-      local left = count < units and pack(USE, charged_at, units - count) or ""
-      uses = uses:sub(1, offset - 1) .. left .. uses:sub(rest)
-      window.used, window.dirty = window.used - count, rule
-      window.older, window.at, window.units = uses:sub(1, -USE_SIZE - 1), 0, 0
-      if #uses > 0 then
-        window.at, window.units = unpack_from(USE, uses, #uses - USE_SIZE + 1)
-      end
-    end,
+    end
+    return newest + rule.period - now
+  end
 
-    save = function(window, rule)
-      if window.units == 0 then
-        return call("DEL", window.key)
+  local function take(count, at)
+    used, changed = used + count, true
+    if newest > at then
+      take_earlier(count, at)
+    elseif newest_units == 0 or joins(newest, at) then
+      newest, newest_units, packed = at, newest_units + count, false
+    else
+      if not packed then
+        set_uses(all_uses())
       end
-      local head = pack(HEAD, TAG, window.used, window.at, window.units)
-      store(window.key, head .. window.older, window.at + rule.period)
-    end,
-  }
+      oldest = from < to and oldest or newest
+      to, newest, newest_units, packed = to + USE_SIZE, at, count, false
+    end
+    if to - from + 1 >= MAX_USES * USE_SIZE then
+      join_slices()
+    end
+    return used
+  end
+
+  local function give_back(count, at)
+    if newest < at or at + rule.period <= now then
+      return
+    end
+    local uses = all_uses()
+    local offset = offset_of(uses, at)
+    local charged, units, rest = unpack_from(USE, uses, offset)
+    if same_slice(charged, at) then
+      local left = count < units and pack(USE, charged, units - count) or ""
+      set_uses(sub(uses, 1, offset - 1) .. left .. sub(uses, rest))
+      used, changed = used - min(count, units), true
+    end
+  end
+
+  return { open = open, wait_for = wait_for, take = take, give_back = give_back, close = close }
 end

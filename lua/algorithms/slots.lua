@@ -3,38 +3,43 @@
 algorithms[5] = function()
   local OWNER = "<I7"
   local cutoff = digits(now)
-  local lease_end
+  local lease, lease_end
 
-  return {
-    load = function(key)
-      local used = call_on_set("ZCARD", key)
+  local key, renewed, used
+
+  local function close()
+    if renewed then
+      call("EXPIRE", key, seconds_until(now + lease))
+    end
+    key, renewed = nil, false
+  end
+
+  local function open(index, rule)
+    if KEYS[index] ~= key then
+      close()
+      key, lease = KEYS[index], rule.period
+      used = call_on_set("ZCARD", key)
       if used > 0 then
         used = used - call("ZREMRANGEBYSCORE", key, "-inf", cutoff)
       end
-      return { key = key, dirty = false, used = used }
-    end,
+    end
+    return used
+  end
 
-    used = function(slots)
-      return slots.used
-    end,
+  -- Nobody knows when a request will end.
+  local function wait_for()
+    return SECOND
+  end
 
-    -- Nobody knows when a request will end.
-    wait_for = function()
-      return SECOND
-    end,
+  local function take(_, _, owner)
+    lease_end = lease_end or digits(now + lease)
+    used, renewed = used + call("ZADD", key, lease_end, pack(OWNER, owner)), true
+    return used
+  end
 
-    take = function(slots, rule, _, _, owner)
-      lease_end = lease_end or digits(now + rule.period)
-      slots.used = slots.used + call("ZADD", slots.key, lease_end, pack(OWNER, owner))
-      slots.dirty = rule
-    end,
+  local function give_back(_, _, owner)
+    used = used - call("ZREM", key, pack(OWNER, owner))
+  end
 
-    give_back = function(slots, _, _, _, owner)
-      slots.used = slots.used - call("ZREM", slots.key, pack(OWNER, owner))
-    end,
-
-    save = function(slots, rule)
-      call("EXPIRE", slots.key, seconds_until(now + rule.period))
-    end,
-  }
+  return { open = open, wait_for = wait_for, take = take, give_back = give_back, close = close }
 end

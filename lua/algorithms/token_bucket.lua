@@ -28,71 +28,63 @@ algorithms[2] = function()
     return quotient, remainder
   end
 
-  -- The bucket as of now: used, fraction, at, since.
-  local function refilled(bucket, rule)
-    local at, used = bucket.at, bucket.used
-    if now <= at then
-      return used, bucket.fraction, at, bucket.since
-    end
-    if used > 0 then
-      local tokens, fraction = mul_div(now - at, rule.amount, bucket.fraction, rule.period)
-      if tokens < used then
-        return used - tokens, fraction, now, bucket.since
-      end
-    end
-    return 0, 0, now, now
-  end
+  local index, rule, changed
+  local at, used, fraction, since
 
-  local function wait_for(bucket, rule, level)
-    local used, fraction, at = refilled(bucket, rule)
+  local function wait_for(level)
     local amount, period = rule.amount, rule.period
-    if amount == 0 then
-      return at + CENTURY - now
+    local wait = CENTURY
+    if amount > 0 then
+      wait = mul_div(used - level - 1, period, period - fraction + amount - 1, amount)
     end
-    local wait = mul_div(used - level - 1, period, period - fraction + amount - 1, amount)
     return at + (wait < CENTURY and wait or CENTURY) - now
   end
 
-  return {
-    load = function(key, stored)
-      if stored and #stored == SIZE then
-        local tag, at, used, fraction, since = unpack_from(FORMAT, stored)
-        if tag == TAG then
-          return { key = key, dirty = false, at = at, used = used, fraction = fraction, since = since }
-        end
-      end
-      return { key = key, dirty = false, at = 0, used = 0, fraction = 0, since = 0 }
-    end,
+  local function close()
+    if changed then
+      stored[index] = used > 0 and pack(FORMAT, TAG, at, used, fraction, since)
+      expiries[index] = used > 0 and now + wait_for(0) or now
+    end
+    index, changed = nil, false
+  end
 
-    used = refilled,
-    wait_for = wait_for,
+  -- The refill alone is no change, so that a refusal has nothing to store.
+  local function open(wanted, by)
+    if wanted == index and by == rule then
+      return used
+    end
+    close()
+    index, rule = wanted, by
+    local text, tag = stored[wanted], nil
+    if text and #text == SIZE then
+      tag, at, used, fraction, since = unpack_from(FORMAT, text)
+    end
+    if tag == TAG and at < now then
+      local tokens
+      tokens, fraction = mul_div(now - at, by.amount, fraction, by.period)
+      at, used = now, used - tokens
+    end
+    if tag ~= TAG or used <= 0 then
+      at, used, fraction, since = now, 0, 0, now
+    end
+    return used
+  end
 
-    take = function(bucket, rule, count)
-      local used, fraction, at, since = refilled(bucket, rule)
-      bucket.used, bucket.fraction, bucket.at, bucket.since = used + count, fraction, at, since
-      bucket.dirty = rule
-    end,
+  local function take(count)
+    used, changed = used + count, true
+    return used
+  end
 
-    give_back = function(bucket, rule, count, charged_at)
-      local used, fraction, at, since = refilled(bucket, rule)
-      -- If it has been full since, these tokens came back by themselves.
-      if since > charged_at then
-        return
-      end
-      if count < used then
-        bucket.used, bucket.fraction, bucket.at, bucket.since = used - count, fraction, at, since
-      else
-        bucket.used, bucket.fraction, bucket.at, bucket.since = 0, 0, 0, 0
-      end
-      bucket.dirty = rule
-    end,
+  local function give_back(count, charged_at)
+    -- If it has been full since, these tokens came back by themselves.
+    if since > charged_at then
+      return
+    end
+    used, changed = used - count, true
+    if used <= 0 then
+      at, used, fraction, since = now, 0, 0, now
+    end
+  end
 
-    save = function(bucket, rule)
-      if bucket.used == 0 then
-        return call("DEL", bucket.key)
-      end
-      local stored = pack(FORMAT, TAG, bucket.at, bucket.used, bucket.fraction, bucket.since)
-      store(bucket.key, stored, now + wait_for(bucket, rule, 0))
-    end,
-  }
+  return { open = open, wait_for = wait_for, take = take, give_back = give_back, close = close }
 end
