@@ -20,6 +20,7 @@ use crate::store::StoreError;
 /// Charges in one call, which holds Redis for about a millisecond.
 const FULL_BATCH: usize = 200;
 const MAX_IN_FLIGHT: usize = 32;
+const MAX_TURNS: usize = 4;
 /// A Redis nearby is best sent one large batch at a time. One further away gets another in flight
 /// for each stretch of this length, so that no request sits out a whole round trip.
 const STRETCH: Duration = Duration::from_micros(400);
@@ -69,8 +70,7 @@ impl<'a> Batcher<'a> {
                 job = jobs.recv(), if self.has_room() => {
                     let Some(job) = job else { return Ok(()) };
                     self.waiting.push_back(job);
-                    // Lets the requests that have already arrived join in.
-                    tokio::task::yield_now().await;
+                    self.gather(jobs).await;
                 }
             }
             self.send_waiting(jobs);
@@ -94,13 +94,28 @@ impl<'a> Batcher<'a> {
 
     fn send_waiting(&mut self, jobs: &mut mpsc::Receiver<Job>) {
         while !self.waiting.is_empty() && self.sent.len() < MAX_IN_FLIGHT {
-            while self.waiting.len() <= FULL_BATCH
-                && let Ok(job) = jobs.try_recv()
-            {
-                self.waiting.push_back(job);
-            }
+            self.take_queued(jobs);
             self.send_batch();
         }
+    }
+
+    /// Lets the requests that have already reached this machine join in. Each turn of the runtime
+    /// reads its sockets once more, and the first that brings nobody ends this.
+    async fn gather(&mut self, jobs: &mut mpsc::Receiver<Job>) {
+        for _ in 0..MAX_TURNS {
+            tokio::task::yield_now().await;
+            if self.take_queued(jobs) == 0 {
+                break;
+            }
+        }
+    }
+
+    /// Takes up to one job more than a batch holds, which shows that another batch is due.
+    fn take_queued(&mut self, jobs: &mut mpsc::Receiver<Job>) -> usize {
+        let before = self.waiting.len();
+        let room = (FULL_BATCH + 1).saturating_sub(before);
+        self.waiting.extend(std::iter::from_fn(|| jobs.try_recv().ok()).take(room));
+        self.waiting.len() - before
     }
 
     fn send_batch(&mut self) {
