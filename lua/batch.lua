@@ -32,7 +32,8 @@ while offset <= #ARGV[1] do
   }
 end
 
-stored = call("MGET", unpack(KEYS))
+local found = call("MGET", unpack(KEYS))
+stored = { unpack(found) }
 
 local charges, size = ARGV[2], #ARGV[2]
 local reply, replies = { pack("<dB", now, 1) }, 1
@@ -77,14 +78,17 @@ for _, algorithm in pairs(built) do
   algorithm.close()
 end
 
--- Value and expiry are set by one command, so no key is ever left without one.
-local keys = KEYS
-for index = 1, #keys do
-  local expires = expiries[index]
-  if expires and stored[index] then
-    call("SET", keys[index], stored[index], "EX", seconds_until(expires))
-  elseif expires then
-    call("DEL", keys[index])
+-- A new key gets its value and its expiry from one command, so none is ever left without.
+for index in pairs(changes) do
+  local key, value = KEYS[index], stored[index]
+  if not value then
+    call("DEL", key)
+  elseif expiries[index] then
+    call("SET", key, value, "EX", seconds_until(expiries[index]))
+  elseif #value == #found[index] then
+    call("SETRANGE", key, "0", value)
+  else
+    call("SET", key, value, "KEEPTTL")
   end
 end
 

@@ -10,9 +10,21 @@ local CENTURY = 36500 * 86400 * SECOND
 -- Set once by batch.lua. `grace` is added to every expiry, in seconds.
 local now, grace
 
--- By a key's index: its string, or false. Where `expiries` has a time, batch.lua writes it back.
+-- By a key's index: its string, or false; whether that has changed; and its new expiry, if it needs one.
 local stored
-local expiries = {}
+local changes, expiries = {}, {}
+
+-- Notes that a key has changed, and matters until `needed`. Returns until when Redis will keep it.
+-- A write that leaves the expiry alone costs half as much, so an expiry is set with a little to spare,
+-- and each string says what it was `kept` until.
+local function keep(index, needed, kept)
+  changes[index] = true
+  if needed > kept then
+    kept = needed + SECOND
+    expiries[index] = kept
+  end
+  return kept
+end
 
 -- Each entry builds one algorithm, so that a batch pays only for those that it uses. An algorithm
 -- has one budget open at a time, in its locals, since a table for each would double the cost.

@@ -19,7 +19,8 @@ end
 
 local function ban(rule, index)
   if rule.ban > 0 and banned_for(rule, index) == 0 then
-    stored[index + 1], expiries[index + 1] = pack(BAN, BAN_TAG, now + rule.ban), now + rule.ban
+    keep(index + 1, now + rule.ban, 0)
+    stored[index + 1] = pack(BAN, BAN_TAG, now + rule.ban)
   end
 end
 
@@ -93,7 +94,7 @@ local function perform(verb, rule, index, cost, owner, at)
     rule.close()
     for part = index, index + rule.keys - 1 do
       call("DEL", KEYS[part])
-      stored[part], expiries[part] = false, nil
+      stored[part] = false
     end
   end
 end

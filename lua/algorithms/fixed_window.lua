@@ -1,14 +1,14 @@
--- A counter that is forgotten when its window closes. Stored: tag 3, opened, closes, used.
+-- A counter that is forgotten when its window closes. Stored: tag 3, opened, closes, used, kept.
 algorithms[3] = function()
-  local FORMAT, TAG, SIZE = "<BI7I7I7", 3, 22
+  local FORMAT, TAG, SIZE = "<BI7I7I7I7", 3, 29
 
   local index, rule, changed
-  local opened, closes, used
+  local opened, closes, used, kept
 
   local function close()
     if changed then
-      stored[index] = used > 0 and pack(FORMAT, TAG, opened, closes, used)
-      expiries[index] = closes
+      kept = keep(index, closes, kept)
+      stored[index] = used > 0 and pack(FORMAT, TAG, opened, closes, used, kept)
     end
     index, changed = nil, false
   end
@@ -22,10 +22,10 @@ algorithms[3] = function()
     index = wanted
     local text, tag = stored[wanted], nil
     if text and #text == SIZE then
-      tag, opened, closes, used = unpack_from(FORMAT, text)
+      tag, opened, closes, used, kept = unpack_from(FORMAT, text)
     end
     if tag ~= TAG or closes <= now then
-      opened, closes, used, changed = 0, 0, 0, tag == TAG
+      opened, closes, used, kept, changed = 0, 0, 0, 0, tag == TAG
     end
     return used
   end

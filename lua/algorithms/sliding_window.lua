@@ -1,12 +1,12 @@
 -- Each unit comes back one period after its use.
--- Stored: the uses (at, units), oldest first; their sum; tag 1.
+-- Stored: the uses (at, units), oldest first; their sum; kept; tag 1.
 -- They stay packed, and a request unpacks only the two ends.
 algorithms[1] = function()
   local USE, USE_SIZE = "<I7I7", 14
-  local TAIL, TAIL_SIZE, TAG = "<I7I7I7B", 22, 1
+  local TAIL, TAIL_SIZE, TAG = "<I7I7I7I7B", 29, 1
   local MAX_USES, SLICES = 128, 64
 
-  local index, rule, changed, used
+  local index, rule, changed, used, kept
   -- The uses are those in text[from..to], then the newest. While it is `packed`, it follows in `text`.
   local text, from, to, newest, newest_units, packed
   -- When the first of text[from..to] was.
@@ -46,14 +46,14 @@ algorithms[1] = function()
   local function take_earlier(count, at)
     local uses = all_uses()
     local after = offset_of(uses, at + 1)
-    local kept = after - 1
-    if kept > 0 then
+    local stay = after - 1
+    if stay > 0 then
       local before, units = unpack_from(USE, uses, after - USE_SIZE)
       if joins(before, at) then
-        kept, count = kept - USE_SIZE, count + units
+        stay, count = stay - USE_SIZE, count + units
       end
     end
-    set_uses(sub(uses, 1, kept) .. pack(USE, at, count) .. sub(uses, after))
+    set_uses(sub(uses, 1, stay) .. pack(USE, at, count) .. sub(uses, after))
   end
 
   local function join_slices()
@@ -69,8 +69,8 @@ algorithms[1] = function()
 
   local function close()
     if changed then
-      stored[index] = newest_units > 0 and sub(text, from, to) .. pack(TAIL, newest, newest_units, used, TAG)
-      expiries[index] = newest + rule.period
+      kept = keep(index, newest + rule.period, kept)
+      stored[index] = newest_units > 0 and sub(text, from, to) .. pack(TAIL, newest, newest_units, used, kept, TAG)
     end
     index, changed = nil, false
   end
@@ -85,10 +85,10 @@ algorithms[1] = function()
     to = #text - TAIL_SIZE
     local cutoff, tag = now - by.period, nil
     if to >= 0 and to % USE_SIZE == 0 then
-      newest, newest_units, used, tag = unpack_from(TAIL, text, to + 1)
+      newest, newest_units, used, kept, tag = unpack_from(TAIL, text, to + 1)
     end
     if tag ~= TAG or newest <= cutoff then
-      to, newest, newest_units, used, changed = 0, 0, 0, 0, tag == TAG
+      to, newest, newest_units, used, kept, changed = 0, 0, 0, 0, 0, tag == TAG
     end
     while from < to do
       local units

@@ -1,6 +1,6 @@
--- A bucket that refills continuously. Stored: tag 2, at, used, fraction, since.
+-- A bucket that refills continuously. Stored: tag 2, at, used, fraction, since, kept.
 algorithms[2] = function()
-  local FORMAT, TAG, SIZE = "<BI7I7I7I7", 2, 29
+  local FORMAT, TAG, SIZE = "<BI7I7I7I7I7", 2, 36
   local EXACT = 2 ^ 52
 
   -- (a * b + add) / divisor and its remainder. A quotient too large to be exact is only large.
@@ -29,7 +29,7 @@ algorithms[2] = function()
   end
 
   local index, rule, changed
-  local at, used, fraction, since
+  local at, used, fraction, since, kept
 
   local function wait_for(level)
     local amount, period = rule.amount, rule.period
@@ -42,8 +42,8 @@ algorithms[2] = function()
 
   local function close()
     if changed then
-      stored[index] = used > 0 and pack(FORMAT, TAG, at, used, fraction, since)
-      expiries[index] = used > 0 and now + wait_for(0) or now
+      kept = keep(index, used > 0 and now + wait_for(0) or now, kept)
+      stored[index] = used > 0 and pack(FORMAT, TAG, at, used, fraction, since, kept)
     end
     index, changed = nil, false
   end
@@ -57,14 +57,17 @@ algorithms[2] = function()
     index, rule = wanted, by
     local text, tag = stored[wanted], nil
     if text and #text == SIZE then
-      tag, at, used, fraction, since = unpack_from(FORMAT, text)
+      tag, at, used, fraction, since, kept = unpack_from(FORMAT, text)
     end
-    if tag == TAG and at < now then
+    if tag ~= TAG then
+      at, used, kept = now, 0, 0
+    end
+    if at < now then
       local tokens
       tokens, fraction = mul_div(now - at, by.amount, fraction, by.period)
       at, used = now, used - tokens
     end
-    if tag ~= TAG or used <= 0 then
+    if used <= 0 then
       at, used, fraction, since = now, 0, 0, now
     end
     return used
