@@ -9,6 +9,7 @@ pub mod limit;
 
 pub mod body;
 pub mod problem;
+pub mod tls;
 
 pub mod policy;
 

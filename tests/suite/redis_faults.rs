@@ -139,8 +139,12 @@ async fn a_redis_that_takes_no_writes_is_away() {
 async fn a_key_that_holds_something_else_affects_its_budget_alone() {
     let redis = Redis::start();
     let engine = patient_engine(&redis).await;
-    let strangers: [&[&str]; 4] =
-        [&["SET", "7"], &["SET", "this is twenty-nine bytes ..."], &["LPUSH", "x"], &["ZADD", "1", "x"]];
+    let strangers: [&[&str]; 4] = [
+        &["SET", "7"],
+        &["SET", "this is twenty-nine bytes ..."],
+        &["LPUSH", "x"],
+        &["ZADD", "1", "x"],
+    ];
     for algorithm in ALGORITHMS {
         for stranger in strangers {
             redis.query::<()>(&["FLUSHALL"]);

@@ -1,0 +1,1 @@
+//! Loading certificates and keys.
