@@ -11,6 +11,7 @@ use super::headers::{self, Existing};
 use super::{Context, refusal};
 use crate::body::ResponseBody;
 use crate::gateway::Gateway;
+use crate::problem::Dialect;
 
 /// Takes [`Context::charges`] to the engine. Answers 429 to a request that is over a limit, and adds
 /// the rate-limit headers to every response.
@@ -64,11 +65,13 @@ where
             });
             let (charges, styles) = match taken {
                 Ok(taken) => taken,
-                Err(problem) => return Ok(problem.into_response()),
+                Err(problem) => return Ok(problem.answer(Dialect::of(request.headers()))),
             };
             let permit = match gateway.engine().admit(charges).await {
                 Ok(permit) => permit,
-                Err(refused) => return Ok(refusal::respond(&refused, styles)),
+                Err(refused) => {
+                    return Ok(refusal::respond(&refused, styles, Dialect::of(request.headers())));
+                }
             };
             let mut response = inner.call(request).await?;
             // The upstream's own refusal explains itself.

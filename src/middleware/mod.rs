@@ -1,7 +1,8 @@
 //! The tower layers that limit requests, for this gateway and for any other tower stack.
 //!
 //! From the outside in: [`SnapshotLayer`], [`RouteLayer`], [`IdentifyLayer`], [`LimitLayer`]. They
-//! share one request extension, the [`Context`]. A refusal is a response, never an error.
+//! share one request extension, the [`Context`]. A refusal is a response, never an error:
+//! a problem document, or a gRPC status where the request is a gRPC call.
 //!
 //! Each layer needs those outside it, and the outermost needs the request's [`Peer`]. Without
 //! them it answers 500 and says what is missing; it never lets a request pass uncounted.
@@ -58,7 +59,7 @@ pub use identify::{Identify, IdentifyLayer};
 pub use limit::{LimitLayer, Limited};
 pub use route::{RouteLayer, Routed};
 
-use crate::problem::Problem;
+use crate::problem::{Dialect, Problem};
 
 /// The inner service's future, or the answer of a layer that did not call it.
 pub type Checked<F> = Either<F, Ready<<F as Future>::Output>>;
@@ -75,6 +76,6 @@ where
 {
     match check {
         Ok(()) => Either::Left(inner.call(request)),
-        Err(problem) => Either::Right(ready(Ok(problem.into_response()))),
+        Err(problem) => Either::Right(ready(Ok(problem.answer(Dialect::of(request.headers()))))),
     }
 }

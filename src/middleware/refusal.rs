@@ -3,43 +3,45 @@
 use std::fmt::Write;
 
 use bytes::Bytes;
-use http::header::RETRY_AFTER;
 use http::{Response, StatusCode};
 use smallvec::SmallVec;
 
 use super::headers::{self, Existing};
+use crate::clock::Span;
 use crate::engine::{Decision, Refusal};
 use crate::limit::Charge;
 use crate::policy::HeaderStyles;
-use crate::problem::Problem;
+use crate::problem::{Dialect, Problem, whole_seconds};
 
-pub(super) fn respond<B: From<Bytes>>(refusal: &Refusal, styles: HeaderStyles) -> Response<B> {
-    let (mut response, retry_after) = match refusal {
-        Refusal::Limited(decision) => limited(decision, styles),
+pub(super) fn respond<B: From<Bytes>>(
+    refusal: &Refusal,
+    styles: HeaderStyles,
+    dialect: Dialect,
+) -> Response<B> {
+    match refusal {
+        Refusal::Limited(decision) => limited(decision, styles, dialect),
         Refusal::StoreAway => {
             let detail = "This request's limits cannot be checked right now.";
-            (Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail).into_response(), Some(1))
+            let problem = Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail);
+            problem.with_retry(Some(Span::secs(1))).answer(dialect)
         }
-    };
-    if let Some(seconds) = retry_after {
-        response.headers_mut().insert(RETRY_AFTER, seconds.into());
     }
-    response
 }
 
 fn limited<B: From<Bytes>>(
     decision: &Decision,
     styles: HeaderStyles,
-) -> (Response<B>, Option<u64>) {
+    dialect: Dialect,
+) -> Response<B> {
     let decisive = decision.decisive();
     let retry = decisive.and_then(|(_, verdict)| verdict.retry);
-    let retry_after = retry.map(|wait| wait.ceil_secs().max(1));
-    let detail = decisive.map(|(charge, _)| detail(charge, retry_after)).unwrap_or_default();
+    let detail = decisive.map(|(charge, _)| detail(charge, retry.map(whole_seconds)));
     let violated: SmallVec<[&str; 4]> =
         decision.refusing().map(|(charge, _)| charge.terms.name()).collect();
-    let mut response = Problem::new(StatusCode::TOO_MANY_REQUESTS, detail).into_refusal(&violated);
+    let problem = Problem::new(StatusCode::TOO_MANY_REQUESTS, detail.unwrap_or_default());
+    let mut response = problem.with_retry(retry).refuse(dialect, &violated);
     headers::describe(decision, styles, response.headers_mut(), Existing::Replace);
-    (response, retry_after)
+    response
 }
 
 fn detail(charge: &Charge, retry_after: Option<u64>) -> String {

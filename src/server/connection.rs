@@ -56,7 +56,7 @@ pub(super) async fn serve(
     gateway: Arc<Gateway>,
     shutdown: Arc<Shutdown>,
 ) {
-    let stack = RefCell::new(stack::build(gateway, address));
+    let stack = RefCell::new(stack::build(gateway, address, false, Arc::clone(&shutdown)));
     let progress = &Arc::new(Progress::default());
     let service = service_fn(move |request| {
         progress.requested.store(true, Ordering::Relaxed);

@@ -1,11 +1,13 @@
 //! The headers that tell the upstream who is asking, and which of them a peer may send itself.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use http::header::HOST;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
+use super::shutdown::Shutdown;
 use crate::identity::{Client, Trust};
 
 static X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
@@ -19,12 +21,15 @@ pub(super) struct Hop {
     peer: IpAddr,
     ip: Option<HeaderValue>,
     scheme: HeaderValue,
+    /// For the tunnel that the connection may become.
+    pub shutdown: Arc<Shutdown>,
 }
 
 impl Hop {
-    pub fn new(peer: IpAddr) -> Self {
+    pub fn new(peer: IpAddr, secure: bool, shutdown: Arc<Shutdown>) -> Self {
         let peer = peer.to_canonical();
-        Self { peer, ip: ip_value(peer), scheme: HeaderValue::from_static("http") }
+        let scheme = HeaderValue::from_static(if secure { "https" } else { "http" });
+        Self { peer, ip: ip_value(peer), scheme, shutdown }
     }
 
     /// Adds this hop to headers from which the forged ones are gone.

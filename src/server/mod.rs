@@ -8,6 +8,7 @@ mod listener;
 mod request_id;
 mod shutdown;
 mod stack;
+mod tunnel;
 mod upload;
 
 use std::io;

@@ -8,11 +8,11 @@ use bytes::Bytes;
 use http::{Request, Response};
 use http_body::Body;
 use tower::{Service, ServiceBuilder};
-use tower_http::request_id::SetRequestIdLayer;
 
 use super::forward::forward;
 use super::forwarding::Hop;
-use super::request_id::RandomId;
+use super::request_id;
+use super::shutdown::Shutdown;
 use super::upload::Upload;
 use crate::gateway::Gateway;
 use crate::middleware::{IdentifyLayer, LimitLayer, Peer, RouteLayer, SnapshotLayer};
@@ -21,16 +21,18 @@ use crate::middleware::{IdentifyLayer, LimitLayer, Peer, RouteLayer, SnapshotLay
 pub(super) fn build(
     gateway: Arc<Gateway>,
     peer: SocketAddr,
+    secure: bool,
+    shutdown: Arc<Shutdown>,
 ) -> impl Service<
     Request<Upload>,
     Response = Response<impl Body<Data = Bytes, Error = hyper::Error> + Send + 'static>,
     Error = Infallible,
     Future: Send,
 > + Send {
-    let hop = Arc::new(Hop::new(peer.ip()));
+    let hop = Arc::new(Hop::new(peer.ip(), secure, shutdown));
     ServiceBuilder::new()
         // Give the request an id, unless it has one.
-        .layer(SetRequestIdLayer::x_request_id(RandomId))
+        .map_request(request_id::ensure)
         // Say whom it came from.
         .map_request(move |request| (Peer(peer), request))
         // Fix the policy that it will meet.

@@ -1,0 +1,1 @@
+//! WebSockets: the handshake, and the tunnel that follows it.
