@@ -1,1 +1,209 @@
-//! Loading certificates and keys.
+//! Certificates and keys, checked when they are loaded, and the TLS settings of a client.
+//!
+//! Everything here compares by its PEM text, so a reload can tell whether a file has changed.
+
+use std::fmt;
+use std::sync::{Arc, LazyLock};
+
+use rustls::crypto::{CryptoProvider, aws_lc_rs};
+use rustls::pki_types::pem::PemObject as _;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::ParsedCertificate;
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{ClientConfig, RootCertStore};
+
+/// The cryptography behind every TLS connection.
+pub fn provider() -> Arc<CryptoProvider> {
+    Arc::new(aws_lc_rs::default_provider())
+}
+
+/// None of these quotes a file, which may hold a key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum PemError {
+    #[error("this file holds no certificate in PEM form")]
+    NoCertificate,
+    #[error("a certificate in this file is damaged, or is not X.509 version 3")]
+    BadCertificate,
+    #[error("this file holds no private key in PEM form")]
+    NoKey,
+    #[error("this key is protected by a passphrase")]
+    EncryptedKey,
+    #[error("this key is damaged, or is not RSA of 2048 bits or more, ECDSA or Ed25519")]
+    BadKey,
+    #[error("this key does not belong to the first certificate in `cert`")]
+    Mismatch,
+}
+
+/// A certificate chain, and the private key of its first certificate.
+#[derive(Clone)]
+pub struct Certificate {
+    chain_pem: Arc<[u8]>,
+    key_pem: Arc<[u8]>,
+    certified: Arc<CertifiedKey>,
+}
+
+impl Certificate {
+    /// Both may be the same text, with the chain and the key in it.
+    pub fn from_pem(chain_pem: &[u8], key_pem: &[u8]) -> Result<Self, PemError> {
+        let chain = certificates(chain_pem)?;
+        let first = chain.first().ok_or(PemError::NoCertificate)?;
+        ParsedCertificate::try_from(first).map_err(|_| PemError::BadCertificate)?;
+        let key = PrivateKeyDer::from_pem_slice(key_pem).map_err(|error| match error {
+            _ if memchr::memmem::find(key_pem, b"ENCRYPTED").is_some() => PemError::EncryptedKey,
+            rustls::pki_types::pem::Error::NoItemsFound => PemError::NoKey,
+            _ => PemError::BadKey,
+        })?;
+        let certified =
+            CertifiedKey::from_der(chain, key, &provider()).map_err(|error| match error {
+                rustls::Error::InconsistentKeys(_) => PemError::Mismatch,
+                _ => PemError::BadKey,
+            })?;
+        Ok(Self {
+            chain_pem: chain_pem.into(),
+            key_pem: key_pem.into(),
+            certified: certified.into(),
+        })
+    }
+
+    pub fn certified_key(&self) -> &Arc<CertifiedKey> {
+        &self.certified
+    }
+
+    pub fn chain_pem(&self) -> &[u8] {
+        &self.chain_pem
+    }
+
+    /// A secret.
+    pub fn key_pem(&self) -> &[u8] {
+        &self.key_pem
+    }
+}
+
+impl PartialEq for Certificate {
+    fn eq(&self, other: &Self) -> bool {
+        self.chain_pem == other.chain_pem && self.key_pem == other.key_pem
+    }
+}
+
+impl Eq for Certificate {}
+
+impl fmt::Debug for Certificate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Certificate").finish_non_exhaustive()
+    }
+}
+
+/// The authorities whose certificates a client believes.
+#[derive(Clone)]
+pub struct Roots {
+    pem: Arc<[u8]>,
+    store: Arc<RootCertStore>,
+}
+
+impl Roots {
+    pub fn from_pem(pem: &[u8]) -> Result<Self, PemError> {
+        let mut store = RootCertStore::empty();
+        for certificate in certificates(pem)? {
+            store.add(certificate).map_err(|_| PemError::BadCertificate)?;
+        }
+        if store.is_empty() {
+            return Err(PemError::NoCertificate);
+        }
+        Ok(Self { pem: pem.into(), store: store.into() })
+    }
+
+    pub fn pem(&self) -> &[u8] {
+        &self.pem
+    }
+}
+
+impl PartialEq for Roots {
+    fn eq(&self, other: &Self) -> bool {
+        self.pem == other.pem
+    }
+}
+
+impl Eq for Roots {}
+
+impl fmt::Debug for Roots {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Roots").field(&self.store.len()).finish()
+    }
+}
+
+/// Whom a client believes, and who it says it is.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ClientTls {
+    /// `None` is the system's.
+    pub roots: Option<Roots>,
+    pub certificate: Option<Certificate>,
+}
+
+impl ClientTls {
+    /// Offers no ALPN protocol. The first call that needs the system's roots reads them from disk.
+    pub fn config(&self) -> ClientConfig {
+        let roots = self.roots.as_ref().map_or_else(|| &*SYSTEM_ROOTS, |roots| &roots.store);
+        let builder = ClientConfig::builder().with_root_certificates(Arc::clone(roots));
+        match &self.certificate {
+            Some(own) => {
+                let own = SingleCertAndKey::from(Arc::clone(&own.certified));
+                builder.with_client_cert_resolver(Arc::new(own))
+            }
+            None => builder.with_no_client_auth(),
+        }
+    }
+}
+
+static SYSTEM_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
+    let mut store = RootCertStore::empty();
+    store.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    if store.is_empty() {
+        tracing::warn!("this system has no CA certificates; install them, or set `tls.ca`");
+    }
+    store.into()
+});
+
+fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, PemError> {
+    let certificates = CertificateDer::pem_slice_iter(pem);
+    certificates.collect::<Result<_, _>>().map_err(|_| PemError::BadCertificate)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pair() -> (String, String) {
+        let made = rcgen::generate_simple_self_signed(["api".into()]).unwrap();
+        (made.cert.pem(), made.signing_key.serialize_pem())
+    }
+
+    fn load(chain: &str, key: &str) -> Result<Certificate, PemError> {
+        Certificate::from_pem(chain.as_bytes(), key.as_bytes())
+    }
+
+    #[test]
+    fn certificates_compare_by_content_and_may_share_a_file() {
+        let ((chain, key), (other_chain, other_key)) = (pair(), pair());
+        assert_eq!(load(&chain, &key).unwrap(), load(&chain, &key).unwrap());
+        assert_ne!(load(&chain, &key).unwrap(), load(&other_chain, &other_key).unwrap());
+        let both = key + &chain;
+        assert_eq!(format!("{:?}", load(&both, &both).unwrap()), "Certificate { .. }");
+    }
+
+    #[test]
+    fn mistakes_are_named() {
+        let (chain, key) = pair();
+        let junk = |kind| format!("-----BEGIN {kind}-----\nAAAA\n-----END {kind}-----\n");
+        for (chain, key, error) in [
+            (&key, &chain, PemError::NoCertificate),
+            (&junk("CERTIFICATE"), &key, PemError::BadCertificate),
+            (&chain, &chain, PemError::NoKey),
+            (&chain, &junk("ENCRYPTED PRIVATE KEY"), PemError::EncryptedKey),
+            (&chain, &junk("PRIVATE KEY"), PemError::BadKey),
+            (&chain, &pair().1, PemError::Mismatch),
+        ] {
+            assert_eq!(load(chain, key), Err(error));
+        }
+        assert_eq!(Roots::from_pem(key.as_bytes()), Err(PemError::NoCertificate));
+    }
+}

@@ -25,7 +25,7 @@ pub(super) fn build(
     shutdown: Arc<Shutdown>,
 ) -> impl Service<
     Request<Upload>,
-    Response = Response<impl Body<Data = Bytes, Error = hyper::Error> + Send + 'static>,
+    Response = Response<impl Body<Data = Bytes, Error = tower::BoxError> + Send + 'static>,
     Error = Infallible,
     Future: Send,
 > + Send {

@@ -9,22 +9,27 @@ use http_body_util::BodyExt as _;
 use http_body_util::combinators::UnsyncBoxBody;
 use hyper::body::Incoming;
 use tokio::sync::oneshot;
+use tower::BoxError;
 
+use super::UploadError;
 use super::pool::Lease;
 
-type Polled = Poll<Option<Result<Frame<Bytes>, hyper::Error>>>;
+type Polled = Poll<Option<Result<Frame<Bytes>, BoxError>>>;
 
 /// What a client uploads. Most requests upload nothing, and for them this allocates nothing.
 #[derive(Debug, Default)]
 pub(super) struct RequestBody {
-    body: Option<UnsyncBoxBody<Bytes, hyper::Error>>,
+    body: Option<UnsyncBoxBody<Bytes, BoxError>>,
     /// Never used to send: hyper drops a body when it has taken the last of it.
     unfinished: Option<oneshot::Sender<()>>,
 }
 
 impl RequestBody {
-    pub fn new(body: impl Body<Data = Bytes, Error = hyper::Error> + Send + 'static) -> Self {
-        Self { body: (!body.is_end_stream()).then(|| body.boxed_unsync()), unfinished: None }
+    pub fn new(body: impl Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static) -> Self {
+        Self {
+            body: (!body.is_end_stream()).then(|| body.map_err(broken).boxed_unsync()),
+            unfinished: None,
+        }
     }
 
     /// A future that is ready when the upload is over, if there is one.
@@ -36,9 +41,13 @@ impl RequestBody {
     }
 }
 
+fn broken(error: impl Into<BoxError>) -> BoxError {
+    error.into().downcast::<UploadError>().unwrap_or_else(|_| Box::new(UploadError::Broken))
+}
+
 impl Body for RequestBody {
     type Data = Bytes;
-    type Error = hyper::Error;
+    type Error = BoxError;
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled {
         self.body.as_mut().map_or(Poll::Ready(None), |body| Pin::new(body).poll_frame(cx))
@@ -68,10 +77,10 @@ impl UpstreamBody {
 
 impl Body for UpstreamBody {
     type Data = Bytes;
-    type Error = hyper::Error;
+    type Error = BoxError;
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled {
-        Pin::new(&mut self.body).poll_frame(cx)
+        Pin::new(&mut self.body).poll_frame(cx).map_err(Into::into)
     }
 
     fn is_end_stream(&self) -> bool {

@@ -24,6 +24,7 @@ pub(super) struct Connection {
     timer: Pin<Box<Sleep>>,
     replay: Replay,
     reused: bool,
+    upgraded: bool,
 }
 
 pub(super) enum Failure {
@@ -41,9 +42,15 @@ impl Connection {
         // Copying a head and a small body into one buffer is cheaper than a vectored write.
         let (sender, driver) = Builder::new().writev(false).handshake(TokioIo::new(socket)).await?;
         // Its errors reach the request or body that they concern.
-        tokio::spawn(driver);
+        tokio::spawn(driver.with_upgrades());
         let timer = Box::pin(sleep(patience));
-        Ok(Box::new(Self { sender, timer, replay: Replay::default(), reused: false }))
+        Ok(Box::new(Self {
+            sender,
+            timer,
+            replay: Replay::default(),
+            reused: false,
+            upgraded: false,
+        }))
     }
 
     pub fn is_ready(&self) -> bool {
@@ -51,7 +58,7 @@ impl Connection {
     }
 
     pub fn is_closed(&self) -> bool {
-        self.sender.is_closed()
+        self.upgraded || self.sender.is_closed()
     }
 
     /// Waits for the response head, for up to `timeout` after the request's end.
@@ -66,6 +73,7 @@ impl Connection {
         if repeatable {
             self.replay.record(&request);
         }
+        let may_upgrade = request.headers().contains_key(http::header::UPGRADE);
         let upload_end = request.body_mut().end();
         let answer = self.sender.try_send_request(request);
 
@@ -80,7 +88,10 @@ impl Connection {
             };
             let mut failed = match select(pin!(answer), pin!(overdue)).await {
                 Either::Left((Ok(head), _)) if head.status() == StatusCode::SWITCHING_PROTOCOLS => {
-                    return Err(Failure::Final(UpstreamError::UnaskedUpgrade));
+                    self.upgraded = true;
+                    return may_upgrade
+                        .then_some(head)
+                        .ok_or(Failure::Final(UpstreamError::UnaskedUpgrade));
                 }
                 Either::Left((Ok(head), _)) => return Ok(head),
                 Either::Left((Err(failed), _)) => failed,

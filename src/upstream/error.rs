@@ -24,18 +24,30 @@ pub enum UpstreamError {
     UnaskedUpgrade,
     #[error("no answer in time")]
     Timeout,
-    #[error("the client's upload broke off")]
-    Upload,
+    #[error(transparent)]
+    Upload(UploadError),
     #[error("the request's target is too long with the upstream's prefix")]
     TargetTooLong,
+}
+
+/// Why a request's body did not reach its end. A body fails with one of these to choose the status.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum UploadError {
+    #[error("the client's upload is too large")]
+    TooLarge,
+    #[error("the client's upload stalled")]
+    TimedOut,
+    /// What any other error of a body stands for.
+    #[error("the client's upload broke off")]
+    Broken,
 }
 
 impl From<hyper::Error> for UpstreamError {
     fn from(error: hyper::Error) -> Self {
         let cause = error.source();
         let io = cause.and_then(|cause| cause.downcast_ref::<io::Error>());
-        if error.is_user() && cause.is_some_and(|cause| cause.is::<hyper::Error>()) {
-            Self::Upload
+        if let Some(&upload) = cause.and_then(|cause| cause.downcast_ref()) {
+            Self::Upload(upload)
         } else if error.is_parse() {
             Self::Malformed(error)
         } else if io.is_some_and(|io| io.kind() == io::ErrorKind::TimedOut) {
@@ -49,7 +61,7 @@ impl From<hyper::Error> for UpstreamError {
 impl UpstreamError {
     /// Such an error says nothing about the upstream's health.
     pub fn is_clients_fault(&self) -> bool {
-        matches!(self, Self::Upload | Self::TargetTooLong)
+        matches!(self, Self::Upload(_) | Self::TargetTooLong)
     }
 
     pub(super) fn problem(&self) -> Problem {
@@ -66,7 +78,15 @@ impl UpstreamError {
             Self::Timeout => {
                 (StatusCode::GATEWAY_TIMEOUT, "The upstream server did not answer in time.")
             }
-            Self::Upload => (StatusCode::BAD_REQUEST, "The request body is broken or incomplete."),
+            Self::Upload(UploadError::TooLarge) => {
+                (StatusCode::PAYLOAD_TOO_LARGE, "The request body is too large.")
+            }
+            Self::Upload(UploadError::TimedOut) => {
+                (StatusCode::REQUEST_TIMEOUT, "The request body did not arrive in time.")
+            }
+            Self::Upload(UploadError::Broken) => {
+                (StatusCode::BAD_REQUEST, "The request body is broken or incomplete.")
+            }
             Self::TargetTooLong => (StatusCode::URI_TOO_LONG, "The request target is too long."),
         };
         Problem::new(status, detail)

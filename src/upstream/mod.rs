@@ -23,7 +23,7 @@ use body::RequestBody;
 pub use body::UpstreamBody;
 use connection::{Connection, Failure};
 use error::FailureLog;
-pub use error::UpstreamError;
+pub use error::{UploadError, UpstreamError};
 use pool::Pool;
 pub use settings::{ServerUrl, ServerUrlError, UpstreamSettings};
 
@@ -57,7 +57,7 @@ impl Upstream {
         timeout: Option<Span>,
     ) -> impl Future<Output = Result<Response<UpstreamBody>, UpstreamError>> + Send
     where
-        B: Body<Data = Bytes, Error = hyper::Error> + Send + 'static,
+        B: Body<Data = Bytes, Error: Into<tower::BoxError>> + Send + 'static,
     {
         self.exchange(
             request.map(RequestBody::new),

@@ -15,13 +15,21 @@ pub struct UpstreamSettings {
     pub servers: Vec<ServerUrl>,
     /// From the request's end to the response head.
     pub timeout: Span,
+    /// The longest silence in a response's body or in a tunnel.
+    pub idle_timeout: Span,
 }
 
 impl UpstreamSettings {
     pub const DEFAULT_TIMEOUT: Span = Span::secs(60);
+    pub const DEFAULT_IDLE_TIMEOUT: Span = Span::secs(3600);
 
     pub fn new(name: impl Into<String>, server: ServerUrl) -> Self {
-        Self { name: name.into(), servers: vec![server], timeout: Self::DEFAULT_TIMEOUT }
+        Self {
+            name: name.into(),
+            servers: vec![server],
+            timeout: Self::DEFAULT_TIMEOUT,
+            idle_timeout: Self::DEFAULT_IDLE_TIMEOUT,
+        }
     }
 }
 

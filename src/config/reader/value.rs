@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fmt::Display;
 use std::ops::RangeInclusive;
+use std::path::PathBuf;
 use std::str::FromStr;
 
 use super::tree::{Kind, Node};
@@ -158,15 +159,22 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// Hands `read` each line of the file that this names, without `#` comments and blank lines.
-    pub fn each_line<E: Display>(self, mut read: impl FnMut(&str) -> Result<(), E>) -> Option<()> {
+    /// The path and the text of the file that this names.
+    pub fn file(self, max: Size) -> Option<(PathBuf, String)> {
         let path = self.reader.folder.join(&*self.text()?);
-        let text =
-            self.reader.read_file(&path, MAX_LIST_FILE).map(Some).unwrap_or_else(|error| {
+        match self.reader.read_file(&path, max) {
+            Ok(text) => Some((path, without_bom(&text).into())),
+            Err(error) => {
                 let message = format!("cannot read {}: {error}", path.display());
                 self.refuse(message, "a path is relative to the policy file")
-            })?;
-        let lines = (1_usize..).zip(without_bom(&text).lines());
+            }
+        }
+    }
+
+    /// Hands `read` each line of the file that this names, without `#` comments and blank lines.
+    pub fn each_line<E: Display>(self, mut read: impl FnMut(&str) -> Result<(), E>) -> Option<()> {
+        let (path, text) = self.file(MAX_LIST_FILE)?;
+        let lines = (1_usize..).zip(text.lines());
         let faults = lines.filter_map(|(number, line)| {
             let line = line.split('#').next().map(str::trim).filter(|line| !line.is_empty())?;
             read(line).err().map(|error| format!("{}:{number}: {error}", path.display()))

@@ -10,6 +10,7 @@ mod listen;
 mod routes;
 mod server;
 mod store;
+mod tls;
 mod trust;
 mod upstreams;
 

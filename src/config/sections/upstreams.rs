@@ -6,7 +6,7 @@ use crate::config::reader::{Block, Names, Value};
 use crate::policy::UpstreamId;
 use crate::upstream::{ServerUrl, UpstreamSettings};
 
-const KEYS: &[&str] = &["servers", "timeout"];
+const KEYS: &[&str] = &["servers", "timeout", "idle_timeout"];
 
 pub struct Upstreams<'a> {
     pub all: Vec<UpstreamSettings>,
@@ -40,6 +40,7 @@ fn add(all: &mut Vec<UpstreamSettings>, upstream: UpstreamSettings) -> UpstreamI
 fn upstream(name: &str, value: Value<'_>) -> Option<UpstreamSettings> {
     let block = value.block_or_short_for("servers", KEYS)?;
     let timeout = block.get("timeout").and_then(Value::timeout);
+    let idle_timeout = block.get("idle_timeout").and_then(Value::timeout);
     let servers = block.require("servers")?;
     let mut urls = servers.one_or_more(|url| url.parse_with(str::parse::<ServerUrl>))?;
     if urls.len() > 1 {
@@ -48,6 +49,7 @@ fn upstream(name: &str, value: Value<'_>) -> Option<UpstreamSettings> {
     }
     let mut upstream = UpstreamSettings::new(name, urls.pop()?);
     upstream.timeout = timeout.unwrap_or(upstream.timeout);
+    upstream.idle_timeout = idle_timeout.unwrap_or(upstream.idle_timeout);
     Some(upstream)
 }
 

@@ -4,6 +4,7 @@
 //! plain `#[test]`s too.
 #![allow(dead_code, unused_imports, reason = "not every fixture has a user yet")]
 
+mod certificates;
 mod client;
 mod gateway;
 mod port;
@@ -13,6 +14,7 @@ mod redis;
 mod upstream;
 mod wait;
 
+pub use certificates::{Authority, Issued};
 pub use client::{Call, Client, Reply, get, post};
 pub use gateway::{Gateway, Launch};
 pub use port::ReservedPort;

@@ -1,0 +1,59 @@
+//! `tls`: the certificates and keys of listeners and of clients.
+
+use crate::config::reader::{Block, Value};
+use crate::tls::{Certificate, ClientTls, PemError, Roots};
+use crate::units::Size;
+
+const MAX_PEM: Size = Size(4 << 20);
+
+/// `{cert, key}`.
+#[allow(dead_code, reason = "for listeners")]
+pub fn certificate(value: Value<'_>) -> Option<Certificate> {
+    pair(value.block(&["cert", "key"])?)
+}
+
+/// `{ca, cert, key}`, where `ca` and the pair may each be left out.
+#[allow(dead_code, reason = "for upstreams")]
+pub fn client(value: Value<'_>) -> Option<ClientTls> {
+    let block = value.block(&["ca", "cert", "key"])?;
+    let roots = block.get("ca").map(|ca| {
+        Roots::from_pem(pem(ca)?.as_bytes()).map(Some).unwrap_or_else(|error| refuse(ca, error))
+    });
+    let certificate = block.get("cert").or(block.get("key")).map(|_| pair(block));
+    match (roots, certificate) {
+        (Some(None), _) | (_, Some(None)) => None,
+        (roots, certificate) => {
+            Some(ClientTls { roots: roots.flatten(), certificate: certificate.flatten() })
+        }
+    }
+}
+
+fn pair(block: Block<'_>) -> Option<Certificate> {
+    let read = |key| block.require(key).and_then(|value| Some((value, pem(value)?)));
+    let ((cert, chain_pem), (key, key_pem)) = read("cert").zip(read("key"))?;
+    match Certificate::from_pem(chain_pem.as_bytes(), key_pem.as_bytes()) {
+        Ok(certificate) => Some(certificate),
+        Err(error @ (PemError::NoCertificate | PemError::BadCertificate)) => refuse(cert, error),
+        Err(error) => refuse(key, error),
+    }
+}
+
+fn pem(value: Value<'_>) -> Option<String> {
+    // A failure to read it as a file would quote it, and so would a mistake on its line.
+    if value.peek().contains("-----BEGIN") {
+        let message = "`ca`, `cert` and `key` take the path of a PEM file, not its text";
+        return value.whole_file().refuse(message, "save the text in a file beside the policy");
+    }
+    value.file(MAX_PEM).map(|(_, text)| text)
+}
+
+fn refuse<T>(value: Value<'_>, error: PemError) -> Option<T> {
+    let fix = match error {
+        PemError::NoCertificate => "it needs a `BEGIN CERTIFICATE` block",
+        PemError::NoKey => "it needs a `BEGIN PRIVATE KEY` block",
+        PemError::EncryptedKey => "remove that with `openssl pkey -in OLD -out NEW`",
+        PemError::Mismatch => "a chain starts with its own certificate, and its issuers follow",
+        PemError::BadCertificate | PemError::BadKey => "",
+    };
+    value.refuse(error.to_string(), fix)
+}
