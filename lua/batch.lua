@@ -32,7 +32,7 @@ while offset <= #ARGV[1] do
   }
 end
 
-local found = call("MGET", unpack(KEYS))
+local found = #KEYS > 0 and call("MGET", unpack(KEYS)) or {}
 stored = { unpack(found) }
 
 local charges, size = ARGV[2], #ARGV[2]

@@ -7,8 +7,10 @@ mod logging;
 use std::io::{self, ErrorKind, Write as _};
 use std::path::Path;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use clap::Parser as _;
+use tokio::signal::unix::{SignalKind, signal};
 
 use args::{Cli, Command, DEFAULT_POLICY, PolicyArgs};
 
@@ -76,7 +78,16 @@ fn load(args: &PolicyArgs) -> Result<Config, Failure> {
 
 fn run(config: Config) -> Result<(), Failure> {
     on_runtime(&config.server.clone(), async {
-        Server::start(config).await?.serve_until_signal().await;
+        // Caught first, since it would otherwise end the process.
+        let mut hangups = signal(SignalKind::hangup())?;
+        let server = Server::start(config).await?;
+        let gateway = Arc::clone(server.gateway());
+        tokio::spawn(async move {
+            while hangups.recv().await.is_some() {
+                let _ = gateway.reload().await;
+            }
+        });
+        server.serve_until_signal().await;
         Ok(())
     })
 }

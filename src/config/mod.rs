@@ -15,12 +15,14 @@
 mod flags;
 mod reader;
 mod sections;
+mod stamp;
 
 use std::path::{Path, PathBuf};
 
 pub use flags::{Flags, Overrides};
 pub use reader::Errors;
 pub use sections::{Listener, ServerSettings};
+pub use stamp::Stamp;
 
 use crate::identity::Trust;
 use crate::policy::Policy;
@@ -44,12 +46,37 @@ pub struct Config {
     pub listen: Vec<Listener>,
     pub server: ServerSettings,
     /// Every file that was read for this, the policy first.
-    pub files: Vec<PathBuf>,
+    pub files: Vec<Stamp>,
+    /// `None` unless it came from a file.
+    pub origin: Option<Origin>,
+}
+
+/// What it takes to load a policy file again.
+#[derive(Clone)]
+pub struct Origin {
+    path: PathBuf,
+    overrides: Overrides,
+    for_proxy: bool,
+}
+
+impl Origin {
+    pub fn load(&self) -> Result<Config, Errors> {
+        let config = load(&self.path, &self.overrides)?;
+        if self.for_proxy { config.for_proxy() } else { Ok(config) }
+    }
+}
+
+/// Without the overrides, which may hold a password.
+impl std::fmt::Debug for Origin {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.path.fmt(f)
+    }
 }
 
 impl Config {
     /// A policy needs no upstream to guard an application's own handlers. A proxy needs one.
-    pub fn for_proxy(self) -> Result<Self, Errors> {
+    pub fn for_proxy(mut self) -> Result<Self, Errors> {
+        self.origin.iter_mut().for_each(|origin| origin.for_proxy = true);
         if !self.upstreams.is_empty() {
             return Ok(self);
         }
@@ -64,10 +91,14 @@ pub fn load(path: &Path, overrides: &Overrides) -> Result<Config, Errors> {
     let reader = Reader::in_folder(path.parent().unwrap_or(path));
     let name = path.display().to_string();
     match reader.read_file(path, MAX_POLICY) {
-        Ok(yaml) => read_text(reader, &yaml, &name, overrides),
+        Ok(yaml) => {
+            let origin =
+                Origin { path: path.into(), overrides: overrides.clone(), for_proxy: false };
+            Ok(Config { origin: Some(origin), ..read_text(reader, &yaml, &name, overrides)? })
+        }
         Err(error) => {
             let mistake = Mistake::new(Place::File, format!("cannot read the policy: {error}"));
-            Err(Errors::new(&name, "", vec![mistake], vec![path.into()]))
+            Err(Errors::new(&name, "", vec![mistake], reader.finish().1))
         }
     }
 }

@@ -39,6 +39,11 @@ impl Engine {
         &self.store
     }
 
+    /// Returns once the store has run what was queued for it.
+    pub async fn stop(&self) {
+        self.store.flush().await;
+    }
+
     /// Takes all of the charges or none.
     pub async fn admit(&self, charges: Charges) -> Result<Permit, Refusal> {
         let op = Op::new(Verb::Admit, charges);

@@ -74,7 +74,7 @@ impl Context {
 
     /// The route's upstream, or else the default one.
     pub fn upstream(&self) -> Option<&Upstream> {
-        self.snapshot.upstreams.get(self.snapshot.policy.upstream(&self.routing)?.0)
+        Some(self.snapshot.upstreams.get(self.snapshot.policy.upstream(&self.routing)?.0)?)
     }
 
     /// The route's time-out, which replaces its upstream's.

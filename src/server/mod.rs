@@ -53,6 +53,7 @@ pub fn runtime(settings: &ServerSettings) -> io::Result<Runtime> {
 /// A gateway that is taking requests.
 #[derive(Debug)]
 pub struct Server {
+    gateway: Arc<Gateway>,
     addresses: Vec<SocketAddr>,
     signals: Signals,
     shutdown: Arc<Shutdown>,
@@ -70,13 +71,22 @@ impl Server {
         let gateway = Gateway::start(config, Clock::System).await?;
         let signals = Signals::catch().map_err(ServerError::Signals)?;
 
-        let mut server = Self { addresses: Vec::new(), signals, shutdown: Arc::default() };
+        let mut server = Self {
+            gateway: gateway.clone(),
+            addresses: Vec::new(),
+            signals,
+            shutdown: Arc::default(),
+        };
         for (address, listener) in listeners {
             server.shutdown.spawn(listen(listener, gateway.clone(), Arc::clone(&server.shutdown)));
             server.addresses.push(address);
             tracing::info!("listening on http://{address}");
         }
         Ok(server)
+    }
+
+    pub fn gateway(&self) -> &Arc<Gateway> {
+        &self.gateway
     }
 
     /// Where it listens, with the real port in place of 0.

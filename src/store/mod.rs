@@ -53,6 +53,13 @@ impl Store {
         }
     }
 
+    /// Returns once every op that was queued before has run or failed.
+    pub async fn flush(&self) {
+        if let Self::Redis(redis) = self {
+            redis.flush().await;
+        }
+    }
+
     pub fn is_up(&self) -> bool {
         match self {
             Self::Memory(_) => true,

@@ -146,12 +146,13 @@ fn files_are_found_beside_the_policy_and_recorded() {
     let folder = tempfile::tempdir().unwrap();
     let files = ["policy.yaml", "proxies.txt"].map(|name| folder.path().join(name));
     fs::write(&files[0], "trusted_proxies: {file: proxies.txt}").unwrap();
-    assert_eq!(config::load(&files[0], &Overrides::default()).unwrap_err().files(), files);
+    let stamps = || files.each_ref().map(|path| config::Stamp::of(path));
+    assert_eq!(config::load(&files[0], &Overrides::default()).unwrap_err().files(), stamps());
 
     fs::write(&files[1], "\u{feff}203.0.113.0/24 # edge\r\n\r\n# none\r\n").unwrap();
     let config = config::load(&files[0], &Overrides::default()).unwrap();
     assert!(config.trust.proxies.contains([203, 0, 113, 9].into()));
-    assert_eq!(config.files, files);
+    assert_eq!(config.files, stamps());
 }
 
 #[test]

@@ -1,11 +1,11 @@
 //! Mistakes in a policy, and how they are shown.
 
 use std::fmt;
-use std::path::PathBuf;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
 use super::secrets::{self, Masked};
+use crate::config::Stamp;
 
 /// More than this are counted but not shown.
 pub const MAX_SHOWN: usize = 50;
@@ -76,7 +76,7 @@ impl Mistake {
 /// Everything that is wrong with a policy, ready to print. It holds no password.
 pub struct Errors {
     report: String,
-    files: Vec<PathBuf>,
+    files: Vec<Stamp>,
 }
 
 impl Errors {
@@ -84,7 +84,7 @@ impl Errors {
         name: &str,
         source: &str,
         mut mistakes: Vec<Mistake>,
-        files: Vec<PathBuf>,
+        files: Vec<Stamp>,
     ) -> Self {
         mistakes.sort();
         // A mistake in an anchor is met once for each alias.
@@ -102,7 +102,7 @@ impl Errors {
     }
 
     /// The files that the failed load read or tried to read. A change to one may cure it.
-    pub fn files(&self) -> &[PathBuf] {
+    pub fn files(&self) -> &[Stamp] {
         &self.files
     }
 }

@@ -27,6 +27,7 @@ pub use errors::{Errors, Mistake, Place};
 pub use tree::{Node, parse};
 pub use value::Value;
 
+use super::Stamp;
 use crate::units::Size;
 
 /// What one load has found so far.
@@ -35,7 +36,7 @@ pub struct Reader {
     /// Paths in the policy are relative to this.
     folder: PathBuf,
     mistakes: RefCell<Vec<Mistake>>,
-    files: RefCell<Vec<PathBuf>>,
+    files: RefCell<Vec<Stamp>>,
 }
 
 impl Reader {
@@ -53,7 +54,7 @@ impl Reader {
 
     /// Reads a text file of at most `max` bytes, and remembers that this load depends on it.
     pub fn read_file(&self, path: &Path, max: Size) -> io::Result<String> {
-        self.files.borrow_mut().push(path.into());
+        self.files.borrow_mut().push(Stamp::of(path));
         let mut bytes = Vec::new();
         File::open(path)?.take(max.0 + 1).read_to_end(&mut bytes)?;
         if bytes.len() as u64 > max.0 {
@@ -63,7 +64,7 @@ impl Reader {
     }
 
     /// The mistakes, and the files that were read.
-    pub fn finish(self) -> (Vec<Mistake>, Vec<PathBuf>) {
+    pub fn finish(self) -> (Vec<Mistake>, Vec<Stamp>) {
         (self.mistakes.into_inner(), self.files.into_inner())
     }
 }

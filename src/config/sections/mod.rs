@@ -85,5 +85,6 @@ pub fn read(root: Value<'_>) -> Option<Config> {
         listen: top.get("listen").and_then(listen::read).unwrap_or(vec![Listener::default()]),
         server: top.get("server").and_then(server::read).unwrap_or_default(),
         files: Vec::new(),
+        origin: None,
     })
 }

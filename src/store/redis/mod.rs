@@ -18,7 +18,7 @@ use tokio::sync::{mpsc, oneshot};
 use self::supervisor::Supervisor;
 use super::{RedisSettings, StartError, StoreError};
 use crate::clock::Clock;
-use crate::limit::{Op, Verdicts};
+use crate::limit::{Charges, Op, Verb, Verdicts};
 
 /// Far more than there can be connections. Beyond it, requests wait for room.
 const MAX_QUEUED: usize = 1 << 20;
@@ -55,6 +55,15 @@ impl RedisStore {
         if op.charges.is_empty() {
             return Ok(Verdicts::new());
         }
+        self.send(op).await
+    }
+
+    /// Ops run in order, so an empty one is answered after all before it.
+    pub async fn flush(&self) {
+        let _ = self.send(&Op::new(Verb::Peek, Charges::new())).await;
+    }
+
+    async fn send(&self, op: &Op) -> Result<Verdicts, StoreError> {
         if !self.is_up() {
             return Err(StoreError::NotSent);
         }

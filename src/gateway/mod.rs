@@ -1,0 +1,97 @@
+//! What all requests share: the engine, and the current snapshot of the policy.
+
+mod reload;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use arc_swap::ArcSwap;
+
+pub use self::reload::ReloadError;
+use self::reload::Reloading;
+use crate::clock::Clock;
+use crate::config::{Config, Listener, ServerSettings};
+use crate::engine::Engine;
+use crate::identity::Trust;
+use crate::policy::Policy;
+use crate::store::{StartError, StoreSettings};
+use crate::upstream::{Upstream, UpstreamSettings};
+
+/// A process has one. The engine outlives reloads, and with it all usage.
+#[derive(Debug)]
+pub struct Gateway {
+    engine: Engine,
+    snapshot: ArcSwap<Snapshot>,
+    reloading: Reloading,
+    draining: AtomicBool,
+}
+
+/// All that the policy file decides. A request keeps the one that it started with.
+#[derive(Debug)]
+pub struct Snapshot {
+    pub policy: Policy,
+    pub trust: Trust,
+    /// By [`UpstreamId`](crate::policy::UpstreamId).
+    pub upstreams: Vec<Arc<Upstream>>,
+    pub store: StoreSettings,
+    pub listen: Vec<Listener>,
+    pub server: ServerSettings,
+}
+
+impl Snapshot {
+    /// An upstream that is as it was `before` keeps its connections and its servers' health.
+    fn new(config: Config, before: &[Arc<Upstream>]) -> Self {
+        let by_name: foldhash::HashMap<_, _> =
+            before.iter().map(|upstream| (&upstream.settings().name, upstream)).collect();
+        let upstream = |settings: UpstreamSettings| match by_name.get(&settings.name) {
+            Some(&old) if *old.settings() == settings => Arc::clone(old),
+            _ => Arc::new(Upstream::new(settings)),
+        };
+        Self {
+            upstreams: config.upstreams.into_iter().map(upstream).collect(),
+            policy: config.policy,
+            trust: config.trust,
+            store: config.store,
+            listen: config.listen,
+            server: config.server,
+        }
+    }
+}
+
+impl Gateway {
+    /// Returns once the first try to reach the store has ended. It needs a tokio runtime.
+    ///
+    /// A policy that came from a file is reloaded when that file changes, or one that it names.
+    pub async fn start(config: Config, clock: Clock) -> Result<Arc<Self>, StartError> {
+        let gateway = Arc::new(Self {
+            engine: Engine::start(&config.store, clock).await?,
+            reloading: Reloading::new(&config),
+            snapshot: ArcSwap::from_pointee(Snapshot::new(config, &[])),
+            draining: AtomicBool::new(false),
+        });
+        gateway.watch();
+        Ok(gateway)
+    }
+
+    pub fn engine(&self) -> &Engine {
+        &self.engine
+    }
+
+    pub fn snapshot(&self) -> Arc<Snapshot> {
+        self.snapshot.load_full()
+    }
+
+    /// From now on the gateway is not ready, though it still serves.
+    pub fn begin_draining(&self) {
+        self.draining.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.draining.load(Ordering::Relaxed)
+    }
+
+    /// Returns once the store has what was on its way to it.
+    pub async fn stop(&self) {
+        self.engine.stop().await;
+    }
+}
