@@ -61,12 +61,30 @@ impl Trust {
         Client { address, via_trusted_peer: true }
     }
 
-    /// The names in `headers` that an upstream would take for trusted ones, though no proxy of ours
-    /// set them. A proxy overwrites one spelling, and passes the others on from anyone.
-    pub fn forged(&self, client: Client, headers: &HeaderMap) -> Vec<HeaderName> {
-        let spellings = |ours| headers.keys().filter(move |name| reads_as(name, ours));
-        let is_vouched = |name| client.via_trusted_peer && self.headers.contains(name);
-        self.headers.iter().flat_map(spellings).filter(|&name| !is_vouched(name)).cloned().collect()
+    /// Whether a header claims something that its sender has no right to.
+    ///
+    /// CGI, WSGI and PHP read `X_Real_IP` as `X-Real-IP`. A trusted proxy does not, and so passes
+    /// such a spelling on from anyone: it is never believed.
+    pub fn is_forged(&self, client: Client, name: &HeaderName) -> bool {
+        let configured = || self.headers.iter().chain([&self.client_ip_header]);
+        if Self::is_reserved(name) {
+            true
+        } else if configured().any(|known| reads_alike(name.as_str(), known.as_str())) {
+            !client.via_trusted_peer || configured().all(|known| known != name)
+        } else {
+            Self::is_forwarding(name) && (!client.via_trusted_peer || name.as_str().contains('_'))
+        }
+    }
+
+    /// Whether this is one of the headers in which proxies describe the client.
+    pub(crate) fn is_forwarding(name: &HeaderName) -> bool {
+        let name = name.as_str();
+        starts_alike(name, "x-forwarded-") || reads_alike(name, "x-real-ip") || name == "forwarded"
+    }
+
+    /// Whether only the gateway itself may write this header.
+    pub(crate) fn is_reserved(name: &HeaderName) -> bool {
+        starts_alike(name.as_str(), "tollgate-")
     }
 
     /// The address that stands for all of this client's: for IPv6, the first of its network.
@@ -81,11 +99,14 @@ impl Trust {
     }
 }
 
-/// CGI and its heirs read `X_User` and `X-User` as one header.
-fn reads_as(name: &HeaderName, other: &HeaderName) -> bool {
-    let (name, other) = (name.as_str(), other.as_str());
-    let dashed = |byte| if byte == b'_' { b'-' } else { byte };
-    name.len() == other.len() && name.bytes().map(dashed).eq(other.bytes().map(dashed))
+fn starts_alike(name: &str, prefix: &str) -> bool {
+    name.get(..prefix.len()).is_some_and(|start| reads_alike(start, prefix))
+}
+
+/// Equal, if `_` and `-` are.
+fn reads_alike(one: &str, other: &str) -> bool {
+    let fold = |byte| if byte == b'_' { b'-' } else { byte };
+    one.len() == other.len() && one.bytes().map(fold).eq(other.bytes().map(fold))
 }
 
 /// The `for` of one element of `Forwarded`.

@@ -12,8 +12,11 @@ use super::{Checked, Context, pass};
 use crate::identity::RequestFacts;
 use crate::problem::Problem;
 
-/// Sets [`Context::client`] and [`Context::charges`], and removes trusted headers that an untrusted
-/// peer sent. Answers 400 to an ambiguous identity, and 401 to a missing one that a limit demands.
+/// Sets [`Context::client`] and [`Context::charges`]. Answers 400 to an ambiguous identity, and 401
+/// to a missing one that a limit demands.
+///
+/// Removes the headers that the peer has no right to send: `Tollgate-*`, and unless it is a trusted
+/// proxy, the policy's trusted headers, `Forwarded`, `X-Forwarded-*` and `X-Real-IP`.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct IdentifyLayer;
 
@@ -59,7 +62,8 @@ fn identify<B: Body>(request: &mut Request<B>) -> Result<(), Problem> {
     let (policy, trust) = (&context.snapshot.policy, &context.snapshot.trust);
     let client = trust.client(context.peer.ip(), request.headers());
     let charges = policy.charges(&context.routing, &RequestFacts { request, client, trust })?;
-    for name in trust.forged(client, request.headers()) {
+    let forged = request.headers().keys().filter(|name| trust.is_forged(client, name));
+    for name in forged.cloned().collect::<Vec<_>>() {
         request.headers_mut().remove(name);
     }
     let context = Context::of_mut(request)?;

@@ -46,6 +46,7 @@ mod identify;
 mod limit;
 mod refusal;
 mod route;
+mod tunnel;
 
 use std::future::{Ready, ready};
 
@@ -58,6 +59,7 @@ pub use context::{Context, Peer, SnapshotLayer, WithSnapshot};
 pub use identify::{Identify, IdentifyLayer};
 pub use limit::{LimitLayer, Limited};
 pub use route::{RouteLayer, Routed};
+pub use tunnel::Tunnel;
 
 use crate::problem::{Dialect, Problem};
 

@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 use std::net::IpAddr;
 
-use http::{HeaderName, StatusCode};
+use http::header::WWW_AUTHENTICATE;
+use http::{HeaderName, HeaderValue, StatusCode};
 use smallvec::SmallVec;
 
 use super::path::{self, Lenient};
@@ -157,5 +158,12 @@ fn bad_request(detail: String) -> Problem {
 fn unidentified(identity: &Identity) -> Problem {
     let sources: Vec<_> = identity.sources().iter().map(Source::to_string).collect();
     let detail = format!("The request needs a value for {}.", sources.join(" or "));
-    Problem::new(StatusCode::UNAUTHORIZED, detail)
+    let challenge = identity.sources().iter().find_map(|source| match source {
+        Source::Bearer => Some("Bearer realm=\"api\""),
+        Source::Basic => Some("Basic realm=\"api\""),
+        _ => None,
+    });
+    // A 401 must name a scheme, and none is registered for a key in a header, query or cookie.
+    let challenge = HeaderValue::from_static(challenge.unwrap_or("ApiKey realm=\"api\""));
+    Problem::new(StatusCode::UNAUTHORIZED, detail).with_header(WWW_AUTHENTICATE, challenge)
 }

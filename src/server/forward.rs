@@ -1,17 +1,20 @@
 //! The innermost service: sends an admitted request to its upstream.
 
+mod versions;
+
 use std::convert::Infallible;
 
 use http::header::HOST;
-use http::{HeaderValue, Method, Request, Response, StatusCode, Uri, Version};
+use http::{HeaderValue, Method, Request, Response, StatusCode, Uri};
 
-use super::forwarding::{Hop, is_forged};
+use super::forwarding::Hop;
 use super::hop_by_hop::{strip_request, strip_response};
+use super::tunnel::{self, Handshake};
 use super::upload::Upload;
 use crate::body::ResponseBody;
 use crate::middleware::Context;
-use crate::problem::Problem;
-use crate::upstream::UpstreamBody;
+use crate::problem::{Dialect, Problem};
+use crate::upstream::{UpstreamBody, UpstreamError};
 
 type Answer = Response<ResponseBody<UpstreamBody>>;
 
@@ -19,20 +22,35 @@ pub(super) fn forward(
     mut request: Request<Upload>,
     hop: &Hop,
 ) -> impl Future<Output = Result<Answer, Infallible>> + Send + use<> {
+    let (dialect, version) = (Dialect::of(request.headers()), request.version());
+    let handshake = Handshake::take(&mut request, &hop.shutdown);
     let prepared = prepare(&mut request, hop);
+    if handshake.is_some() {
+        tunnel::announce(request.headers_mut());
+    }
     async move {
         let context = match &prepared {
             Ok(context) => context,
-            Err(problem) => return Ok(problem.clone().into_response()),
+            Err(problem) => return Ok(problem.clone().answer(dialect)),
         };
         let Some(upstream) = context.upstream() else {
             let detail = "No route matches this request.";
-            return Ok(Problem::new(StatusCode::NOT_FOUND, detail).into_response());
+            return Ok(Problem::new(StatusCode::NOT_FOUND, detail).answer(dialect));
         };
-        Ok(match upstream.send(request, context.timeout()).await {
-            Ok(response) => relay(response),
-            Err(error) => upstream.report(&error).into_response(),
-        })
+        let answer = match upstream.send(request, context.timeout()).await {
+            Ok(response) if response.status() == StatusCode::SWITCHING_PROTOCOLS => {
+                let idle_timeout = upstream.settings().idle_timeout.into();
+                let opened = handshake.and_then(|asked| asked.complete(response, idle_timeout));
+                opened.ok_or(UpstreamError::UnaskedUpgrade)
+            }
+            Ok(mut response) => {
+                strip_response(response.headers_mut());
+                versions::adapt_response(&mut response, version);
+                Ok(response.map(|body| ResponseBody::Inner { body }))
+            }
+            Err(error) => Err(error),
+        };
+        Ok(answer.unwrap_or_else(|error| upstream.report(&error).answer(dialect)))
     }
 }
 
@@ -49,25 +67,23 @@ fn prepare(request: &mut Request<Upload>, hop: &Hop) -> Result<Context, Problem>
             Problem::new(StatusCode::BAD_REQUEST, "The request's target has no path.")
         })?;
     }
-    let headers = request.headers_mut();
-    strip_request(headers, |name| is_forged(name, context.client, &context.snapshot.trust))?;
-    hop.introduce(context.client, headers);
+    strip_request(request.headers_mut())?;
+    versions::adapt_request(request);
+    hop.introduce(context.client, request.headers_mut());
     Ok(context)
 }
 
-/// `GET http://host/path` becomes `GET /path`. The route layer has corrected any `Host`.
+/// `GET http://host/path`, as every HTTP/2 request reads, becomes `GET /path`. The route
+/// layer has corrected any `Host`.
 fn to_origin_form(request: &mut Request<Upload>) -> Option<()> {
     let uri = std::mem::take(request.uri_mut());
     let host = HeaderValue::from_str(uri.authority()?.as_str().rsplit('@').next()?).ok()?;
     request.headers_mut().entry(HOST).or_insert(host);
-    // Written out and read again, since that supplies the slash of `http://host?query`.
-    *request.uri_mut() = Uri::try_from(uri.path_and_query()?.to_string()).ok()?;
+    let target = uri.into_parts().path_and_query?;
+    *request.uri_mut() = match target.as_str().starts_with('/') {
+        true => Uri::from(target),
+        // Written out and read again, since that supplies the slash of `http://host?query`.
+        false => Uri::try_from(target.to_string()).ok()?,
+    };
     Some(())
-}
-
-fn relay(mut response: Response<UpstreamBody>) -> Answer {
-    // The upstream's HTTP/1.0 would close the client's connection.
-    *response.version_mut() = Version::HTTP_11;
-    strip_response(response.headers_mut());
-    response.map(|body| ResponseBody::Inner { body })
 }

@@ -1,4 +1,4 @@
-//! The headers that tell the upstream who is asking, and which of them a peer may send itself.
+//! The headers that tell the upstream who is asking.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -6,7 +6,9 @@ use std::sync::Arc;
 use bytes::Bytes;
 use http::header::HOST;
 use http::{HeaderMap, HeaderName, HeaderValue};
+use smallvec::SmallVec;
 
+use super::request_id::X_REQUEST_ID;
 use super::shutdown::Shutdown;
 use crate::identity::{Client, Trust};
 
@@ -53,48 +55,22 @@ fn ip_value(ip: IpAddr) -> Option<HeaderValue> {
 
 /// The lines of `X-Forwarded-For` as one, with `ip` at its end; nothing if there are none.
 fn extended(headers: &HeaderMap, ip: &HeaderValue) -> Option<HeaderValue> {
-    let mut lines = headers.get_all(&X_FORWARDED_FOR).iter().filter(|line| !line.is_empty());
-    let first = lines.next()?;
-    let mut chain = Vec::with_capacity(first.len() + 2 + ip.len());
-    chain.extend_from_slice(first.as_bytes());
-    for line in lines.chain([ip]) {
-        chain.extend_from_slice(b", ");
-        chain.extend_from_slice(line.as_bytes());
-    }
-    HeaderValue::from_maybe_shared(Bytes::from(chain)).ok()
+    let mut lines = headers.get_all(&X_FORWARDED_FOR).iter().peekable();
+    lines.peek()?;
+    joined(lines.chain([ip]), b", ")
+}
+
+/// Several lines of a header as one.
+pub(super) fn joined<'a>(
+    lines: impl Iterator<Item = &'a HeaderValue>,
+    separator: &[u8],
+) -> Option<HeaderValue> {
+    let lines: SmallVec<[&[u8]; 8]> =
+        lines.map(HeaderValue::as_bytes).filter(|line| !line.is_empty()).collect();
+    HeaderValue::from_maybe_shared(Bytes::from(lines.join(separator))).ok()
 }
 
 /// Whether the gateway sees to this header, so that `Connection` cannot have it removed.
 pub(super) fn is_ours(name: &HeaderName) -> bool {
-    name == "x-request-id" || is_forwarding(name.as_str())
-}
-
-/// Whether a header claims something that its sender has no right to.
-///
-/// CGI, WSGI and PHP read `X_Real_IP` as `X-Real-IP`. A trusted proxy does not, and so passes such
-/// a spelling on from anyone: it is never believed.
-pub(super) fn is_forged(name: &HeaderName, client: Client, trust: &Trust) -> bool {
-    let name = name.as_str();
-    if starts_alike(name, "tollgate-") {
-        return true;
-    }
-    let mut configured = trust.headers.iter().chain([&trust.client_ip_header]);
-    match configured.find(|known| reads_alike(name, known.as_str())) {
-        Some(known) => !client.via_trusted_peer || known != name,
-        None => is_forwarding(name) && (!client.via_trusted_peer || name.contains('_')),
-    }
-}
-
-fn is_forwarding(name: &str) -> bool {
-    starts_alike(name, "x-forwarded-") || reads_alike(name, "x-real-ip") || name == "forwarded"
-}
-
-fn starts_alike(name: &str, prefix: &str) -> bool {
-    name.get(..prefix.len()).is_some_and(|start| reads_alike(start, prefix))
-}
-
-/// Equal, if `_` and `-` are.
-fn reads_alike(one: &str, other: &str) -> bool {
-    let fold = |byte| if byte == b'_' { b'-' } else { byte };
-    one.len() == other.len() && one.bytes().map(fold).eq(other.bytes().map(fold))
+    name == X_REQUEST_ID || Trust::is_forwarding(name) || Trust::is_reserved(name)
 }

@@ -7,15 +7,11 @@ use smallvec::SmallVec;
 use super::forwarding::is_ours;
 use crate::problem::Problem;
 
-/// Also removes the headers that `unwanted` picks, in the same pass over the names.
-pub(super) fn strip_request(
-    headers: &mut HeaderMap,
-    unwanted: impl Fn(&HeaderName) -> bool,
-) -> Result<(), Problem> {
+pub(super) fn strip_request(headers: &mut HeaderMap) -> Result<(), Problem> {
     let (mut trailers, mut coded) = (false, false);
     strip(headers, |name, headers| match name.as_str() {
         "te" => {
-            trailers = list(headers, name).any(|item| item.eq_ignore_ascii_case(b"trailers"));
+            trailers = lists(headers, name, "trailers");
             true
         }
         // It stays, since hyper would otherwise send a `GET` without its chunked body.
@@ -25,7 +21,7 @@ pub(super) fn strip_request(
         }
         // The gateway answers `100-continue` itself.
         "expect" => true,
-        _ => unwanted(name),
+        _ => false,
     });
     if coded {
         let detail = "The only transfer coding that is supported is chunked.";
@@ -91,6 +87,11 @@ fn is_only_chunked(headers: &HeaderMap) -> bool {
     let mut codings = list(headers, &TRANSFER_ENCODING);
     codings.next().is_some_and(|first| first.eq_ignore_ascii_case(b"chunked"))
         && codings.next().is_none()
+}
+
+/// Whether `token` is an item of a comma-separated header.
+pub(super) fn lists(headers: &HeaderMap, name: &HeaderName, token: &str) -> bool {
+    list(headers, name).any(|item| item.eq_ignore_ascii_case(token.as_bytes()))
 }
 
 /// The items of a comma-separated header, over all of its lines.
