@@ -2,6 +2,8 @@
 //!
 //! Everything here compares by its PEM text, so a reload can tell whether a file has changed.
 
+mod server;
+
 use std::fmt;
 use std::sync::{Arc, LazyLock};
 
@@ -11,6 +13,8 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::ParsedCertificate;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, RootCertStore};
+
+pub use server::ServerTls;
 
 /// The cryptography behind every TLS connection.
 pub fn provider() -> Arc<CryptoProvider> {

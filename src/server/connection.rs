@@ -1,111 +1,112 @@
-//! One client's HTTP/1.1 connection, from its first byte to its close.
+//! One client's connection, up to its first request: the PROXY header, TLS, and which HTTP.
 
-use std::cell::RefCell;
+use std::io;
 use std::net::SocketAddr;
-use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use futures_util::TryFutureExt as _;
-use http::HeaderValue;
-use http::header::CONNECTION;
-use hyper::server::conn::http1::Builder;
-use hyper::service::service_fn;
-use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::io::{AsyncReadExt as _, AsyncWriteExt as _, copy, sink};
+use proxy_header::{ParseConfig, ProxyHeader};
 use tokio::net::TcpStream;
-use tokio::time::{sleep, timeout};
-use tower::Service as _;
+use tokio::time::{sleep, sleep_until};
 
+use super::activity::Activity;
+use super::seats::Seat;
 use super::shutdown::Shutdown;
-use super::stack;
-use super::upload::Upload;
+use super::socket::Socket;
+use super::wire::Wire;
+use super::{http1, http2, stack};
+use crate::config::Listener;
 use crate::gateway::Gateway;
 
-/// For the head of a connection's first request.
-const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
-/// For each later head, the wait for it included. Load balancers tend to give up after 60 s, and
-/// the side that sends requests should be the one to close.
-const KEEP_ALIVE: Duration = Duration::from_secs(75);
-const MAX_HEADER_SIZE: usize = 64 << 10;
-const MAX_LINGER_BYTES: u64 = 64 << 20;
-const LINGER_TIMEOUT: Duration = Duration::from_secs(10);
+const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
+/// A client that connected just before the gateway began to stop has its request on the way.
+const LAST_CALL: Duration = Duration::from_secs(1);
 
-/// What a connection learns from its requests.
-#[derive(Debug, Default)]
-pub(super) struct Progress {
-    requested: AtomicBool,
-    upload_abandoned: AtomicBool,
+/// A connection that has been accepted, and has said nothing yet.
+pub(super) struct Connection {
+    wire: Wire,
+    peer: SocketAddr,
+    listener: Listener,
+    activity: Arc<Activity>,
 }
 
-impl Progress {
-    /// The rest of the request's body will not be read, so no other request can follow it.
-    pub fn abandon_upload(&self) {
-        self.upload_abandoned.store(true, Ordering::Relaxed);
-    }
-
-    fn upload_abandoned(&self) -> bool {
-        self.upload_abandoned.load(Ordering::Relaxed)
-    }
-}
-
-pub(super) async fn serve(
-    mut stream: TcpStream,
-    address: SocketAddr,
-    gateway: Arc<Gateway>,
-    shutdown: Arc<Shutdown>,
-) {
-    let stack = RefCell::new(stack::build(gateway, address, false, Arc::clone(&shutdown)));
-    let progress = &Arc::new(Progress::default());
-    let service = service_fn(move |request| {
-        progress.requested.store(true, Ordering::Relaxed);
-        // No layer is ever unready, so the stack is called in place rather than cloned and asked.
-        stack.borrow_mut().call(Upload::wrap(request, progress)).map_ok(|mut response| {
-            if progress.upload_abandoned() {
-                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-            }
-            response
-        })
-    });
-
-    let outcome = {
-        let mut connection = pin!(http1().serve_connection(TokioIo::new(&mut stream), service));
-        let silent = async {
-            sleep(HEADER_TIMEOUT).await;
-            if progress.requested.load(Ordering::Relaxed) {
-                std::future::pending::<()>().await;
-            }
-        };
-        tokio::select! {
-            biased;
-            outcome = connection.as_mut() => outcome,
-            () = silent => return,
-            () = shutdown.begun() => {
-                connection.as_mut().graceful_shutdown();
-                connection.await
-            }
+impl Connection {
+    /// Takes what it needs from the current snapshot, which an idle client must not keep alive.
+    pub fn admit(
+        (stream, peer): (TcpStream, SocketAddr),
+        seat: Seat,
+        listener: usize,
+        gateway: &Gateway,
+    ) -> Option<Self> {
+        let snapshot = gateway.snapshot();
+        let listener = snapshot.listen.get(listener)?.clone();
+        if listener.proxy_protocol && !snapshot.trust.proxies.contains(peer.ip()) {
+            tracing::debug!(%peer, "closed: `proxy_protocol` is for `trusted_proxies` only");
+            return None;
         }
-    };
-    if let Err(error) = &outcome {
-        tracing::debug!(peer = %address, %error, "connection failed");
+        let activity = Activity::new(snapshot.server.clone());
+        let wire = Wire::new(Socket::new(stream, seat, Arc::clone(&activity)));
+        Some(Self { wire, peer, listener, activity })
     }
-    // hyper answers a head that it cannot parse, with 400 or 431, and reads no further.
-    if progress.upload_abandoned() || outcome.is_err_and(|error| error.is_parse()) {
-        linger(stream).await;
+
+    pub async fn serve(self, gateway: Arc<Gateway>, shutdown: Arc<Shutdown>) {
+        let Self { wire, mut peer, listener, activity } = self;
+        let secure = listener.tls.is_some();
+        let last_call = async {
+            shutdown.begun().await;
+            sleep(LAST_CALL).await;
+        };
+        let opened = tokio::select! {
+            biased;
+            opened = open(wire, &mut peer, listener) => opened,
+            () = sleep_until(activity.first_head_due()) => Err(io::ErrorKind::TimedOut.into()),
+            () = last_call => return,
+        };
+        let wire = match opened {
+            Ok(wire) => wire,
+            Err(error) => return tracing::debug!(%peer, %error, "connection never opened"),
+        };
+        let stack = stack::build(gateway, peer, secure, Arc::clone(&shutdown));
+        let outcome = match wire.ahead().starts_with(HTTP2_PREFACE) {
+            // Boxed, or every HTTP/1 connection would carry room for it.
+            true => Box::pin(http2::serve(wire, stack, &activity, &shutdown)).await,
+            false => http1::serve(wire, stack, &activity, &shutdown).await,
+        };
+        if let Err(error) = outcome {
+            tracing::debug!(%peer, %error, "connection failed");
+        }
     }
 }
 
-fn http1() -> Builder {
-    let mut builder = Builder::new();
-    // Copying a head and a small body into one buffer is cheaper than a vectored write.
-    builder.writev(false).max_header_size(MAX_HEADER_SIZE);
-    builder.timer(TokioTimer::new()).header_read_timeout(KEEP_ALIVE);
-    builder
+/// Returns once enough has arrived to tell HTTP/2 from HTTP/1.
+async fn open(mut wire: Wire, peer: &mut SocketAddr, listener: Listener) -> io::Result<Wire> {
+    if listener.proxy_protocol {
+        *peer = read_proxy_header(&mut wire).await?.unwrap_or(*peer);
+    }
+    if let Some(tls) = listener.tls {
+        wire = Box::pin(async move { tls.acceptor().accept(wire).await.map(Wire::new) }).await?;
+    }
+    while wire.ahead().len() < HTTP2_PREFACE.len() && HTTP2_PREFACE.starts_with(wire.ahead()) {
+        wire.look_further().await?;
+    }
+    Ok(wire)
 }
 
-/// Lets a client that is still sending finish and read its answer, which a reset would destroy.
-async fn linger(mut stream: TcpStream) {
-    let _ = stream.shutdown().await;
-    let _ = timeout(LINGER_TIMEOUT, copy(&mut stream.take(MAX_LINGER_BYTES), &mut sink())).await;
+/// The client's address, or none where the proxy speaks for itself, as in a health check.
+///
+/// The format bounds a header: to 107 bytes in version 1, and to 64 KiB in version 2.
+async fn read_proxy_header(wire: &mut Wire) -> io::Result<Option<SocketAddr>> {
+    let config = ParseConfig { include_tlvs: false, ..ParseConfig::default() };
+    loop {
+        match ProxyHeader::parse(wire.ahead(), config) {
+            Ok((header, length)) => {
+                let client = header.proxied_address().map(|addresses| addresses.source);
+                wire.skip(length);
+                return Ok(client);
+            }
+            Err(proxy_header::Error::BufferTooShort) => {}
+            Err(_) => return Err(io::Error::other("it does not start with a PROXY header")),
+        }
+        wire.look_further().await?;
+    }
 }

@@ -57,9 +57,11 @@ fn concerns_one_client(error: &io::Error) -> bool {
 }
 
 /// A request in flight holds two sockets, so the usual 1,024 files do not go far.
-pub(super) fn raise_open_file_limit() {
+/// Returns the limit that is now in force.
+pub(super) fn raise_open_file_limit() -> u64 {
     let maximum = getrlimit(Resource::Nofile).maximum;
     if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
         tracing::debug!(%error, "cannot raise the open-file limit");
     }
+    getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
 }

@@ -1,35 +1,42 @@
 //! Listeners, client connections and shutdown. `stack.rs` shows the way of a request.
 
+mod activity;
 mod connection;
+mod download;
 mod forward;
 mod forwarding;
 mod hop_by_hop;
+mod http1;
+mod http2;
 mod listener;
 mod request_id;
+mod seats;
 mod shutdown;
+mod socket;
 mod stack;
 mod tunnel;
 mod upload;
+mod wire;
 
 use std::io;
 use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
-use std::time::Duration;
 
+use futures_util::FutureExt as _;
 use tokio::net::TcpListener;
 use tokio::runtime::{Builder, Runtime};
+use tokio::time::{sleep, timeout};
 
+use connection::Connection;
 pub(crate) use listener::accept;
+use seats::Seats;
 use shutdown::{Shutdown, Signals};
 
 use crate::clock::Clock;
-use crate::config::{Config, ServerSettings};
+use crate::config::{Config, Listener, ServerSettings};
 use crate::gateway::Gateway;
 use crate::store::StartError;
-
-/// How long requests in flight may take once the gateway has been told to stop.
-const DRAIN: Duration = Duration::from_secs(30);
 
 #[derive(Debug, thiserror::Error)]
 pub enum ServerError {
@@ -61,12 +68,14 @@ pub struct Server {
 
 impl Server {
     pub async fn start(config: Config) -> Result<Self, ServerError> {
-        listener::raise_open_file_limit();
+        let seats = Seats::new(listener::raise_open_file_limit());
         // Before the store is tried, so that a busy port is reported at once.
         let mut listeners = Vec::new();
-        for address in config.listen.iter().map(|listener| listener.address) {
+        for &Listener { address, ref tls, .. } in &config.listen {
+            let scheme = if tls.is_some() { "https" } else { "http" };
             let bound = listener::bind(address).and_then(|bound| Ok((bound.local_addr()?, bound)));
-            listeners.push(bound.map_err(|cause| ServerError::Listen { address, cause })?);
+            listeners
+                .push((scheme, bound.map_err(|cause| ServerError::Listen { address, cause })?));
         }
         let gateway = Gateway::start(config, Clock::System).await?;
         let signals = Signals::catch().map_err(ServerError::Signals)?;
@@ -77,10 +86,17 @@ impl Server {
             signals,
             shutdown: Arc::default(),
         };
-        for (address, listener) in listeners {
-            server.shutdown.spawn(listen(listener, gateway.clone(), Arc::clone(&server.shutdown)));
+        for (index, (scheme, (address, listener))) in listeners.into_iter().enumerate() {
+            let shutdown = Arc::clone(&server.shutdown);
+            server.shutdown.spawn(listen(
+                listener,
+                index,
+                seats.clone(),
+                gateway.clone(),
+                shutdown,
+            ));
             server.addresses.push(address);
-            tracing::info!("listening on http://{address}");
+            tracing::info!("listening on {scheme}://{address}");
         }
         Ok(server)
     }
@@ -94,30 +110,54 @@ impl Server {
         &self.addresses
     }
 
-    /// Serves until SIGTERM or SIGINT, and then finishes what is in flight, unless a second signal
-    /// comes first.
+    /// Serves until SIGTERM or SIGINT, and for `drain_delay` more. Then it finishes what is in
+    /// flight, for up to `drain`. A second signal cuts both short.
     pub async fn serve_until_signal(mut self) {
         self.signals.next().await;
+        self.gateway.begin_draining();
         tracing::info!("stopping");
+        let ServerSettings { drain_delay, drain, .. } = self.gateway.snapshot().server;
+        let draining = async {
+            sleep(drain_delay).await;
+            timeout(drain, self.shutdown.drain()).await
+        };
         let drained = tokio::select! {
-            drained = tokio::time::timeout(DRAIN, self.shutdown.drain()) => drained.is_ok(),
+            drained = draining => drained.is_ok(),
             () = self.signals.next() => false,
         };
         if !drained {
             tracing::warn!("requests still in flight are cut off");
         }
+        self.gateway.stop().await;
     }
 }
 
-async fn listen(listener: TcpListener, gateway: Arc<Gateway>, shutdown: Arc<Shutdown>) {
+/// `index` is the listener's place in the policy's list.
+async fn listen(
+    listener: TcpListener,
+    index: usize,
+    seats: Arc<Seats>,
+    gateway: Arc<Gateway>,
+    shutdown: Arc<Shutdown>,
+) {
+    let accept_one = async || {
+        let accepted = accept(&listener).await;
+        // While this one waits for a seat, the others wait in the kernel's queue.
+        let seat = seats.take(&gateway).await;
+        if let Some(connection) = Connection::admit(accepted, seat, index, &gateway) {
+            shutdown.spawn(connection.serve(gateway.clone(), Arc::clone(&shutdown)));
+        }
+    };
     let accepting = async {
         loop {
-            let (stream, peer) = accept(&listener).await;
-            shutdown.spawn(connection::serve(stream, peer, gateway.clone(), Arc::clone(&shutdown)));
+            accept_one().await;
         }
     };
     tokio::select! {
         () = accepting => {}
         () = shutdown.begun() => {}
     }
+    // Closing the listener resets the connections in its queue, whose clients think them open.
+    // tokio's budget for one poll ends this, however fast more arrive.
+    while accept_one().now_or_never().is_some() {}
 }

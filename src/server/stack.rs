@@ -7,15 +7,37 @@ use std::sync::Arc;
 use bytes::Bytes;
 use http::{Request, Response};
 use http_body::Body;
-use tower::{Service, ServiceBuilder};
+use tower::{BoxError, Service, ServiceBuilder};
 
 use super::forward::forward;
 use super::forwarding::Hop;
 use super::request_id;
 use super::shutdown::Shutdown;
-use super::upload::Upload;
+use super::upload::{RefuseOversized, Upload};
 use crate::gateway::Gateway;
 use crate::middleware::{IdentifyLayer, LimitLayer, Peer, RouteLayer, SnapshotLayer};
+
+/// What a connection needs of its stack.
+pub(super) trait Stack:
+    Service<
+        Request<Upload>,
+        Response = Response<Self::Body>,
+        Error = Infallible,
+        Future: Send + 'static,
+    > + Send
+    + 'static
+{
+    type Body: Body<Data = Bytes, Error = BoxError> + Send + 'static;
+}
+
+impl<S, B> Stack for S
+where
+    S: Service<Request<Upload>, Response = Response<B>, Error = Infallible> + Send + 'static,
+    S::Future: Send + 'static,
+    B: Body<Data = Bytes, Error = BoxError> + Send + 'static,
+{
+    type Body = B;
+}
 
 /// The stack for one connection.
 pub(super) fn build(
@@ -23,16 +45,13 @@ pub(super) fn build(
     peer: SocketAddr,
     secure: bool,
     shutdown: Arc<Shutdown>,
-) -> impl Service<
-    Request<Upload>,
-    Response = Response<impl Body<Data = Bytes, Error = tower::BoxError> + Send + 'static>,
-    Error = Infallible,
-    Future: Send,
-> + Send {
+) -> impl Stack {
     let hop = Arc::new(Hop::new(peer.ip(), secure, shutdown));
     ServiceBuilder::new()
         // Give the request an id, unless it has one.
         .map_request(request_id::ensure)
+        // Refuse a body that is declared too large, before anything is charged.
+        .layer_fn(RefuseOversized)
         // Say whom it came from.
         .map_request(move |request| (Peer(peer), request))
         // Fix the policy that it will meet.

@@ -1,64 +1,118 @@
-//! A request's body, and what becomes of it when the answer comes first.
+//! A request's body: its bounds, and what becomes of it when the answer comes first.
 //!
-//! hyper closes a connection whose request body is dropped unread, and closing a socket with
-//! unread bytes resets it, which can destroy the 429 on its way to the client. So a small rest is
-//! read and thrown away, and the connection lives on. For a large one the response says
-//! `Connection: close`, and the connection lingers before it closes.
+//! hyper closes an HTTP/1 connection whose request body is dropped unread, and closing a socket
+//! with unread bytes resets it, which can destroy the 429 on its way to the client. So a small rest
+//! is read and thrown away, and the connection lives on. For a large one the response says
+//! `Connection: close`, and the connection lingers before it closes. In HTTP/2 only the stream ends.
 
+use std::future::ready;
 use std::pin::Pin;
-use std::sync::Arc;
-use std::task::{Context, Poll, ready};
+use std::sync::{Arc, Weak};
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::Request;
+use futures_util::FutureExt as _;
+use futures_util::future::Either;
 use http::header::EXPECT;
+use http::{Request, Response, StatusCode};
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::{BodyExt as _, Limited};
 use hyper::body::Incoming;
 use tokio::runtime::Handle;
-use tokio::time::timeout;
+use tokio::time::{Sleep, sleep, timeout};
+use tower::{BoxError, Service};
 
-use super::connection::Progress;
+use super::activity::{Activity, Busy};
+use crate::middleware::Checked;
+use crate::problem::Problem;
+use crate::units::Size;
+use crate::upstream::UploadError;
 
 const MAX_DISCARD: usize = 1 << 20;
 const DISCARD_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Holds nothing if the request has no body, or once that has been read to its end.
 #[derive(Debug)]
-pub(super) struct Upload(Option<Unread>);
+pub(super) struct Upload(Option<Box<Unread>>);
 
 #[derive(Debug)]
 struct Unread {
     body: Incoming,
     /// The client waits for `100 Continue`, which hyper sends when the body is first read.
     uninvited: bool,
-    progress: Arc<Progress>,
+    received: u64,
+    /// Runs while the gateway waits for the client.
+    silence: Option<Pin<Box<Sleep>>>,
+    /// Dead once the response has begun. From then on this is one half of a stream, which may be
+    /// as silent as its upstream allows.
+    unanswered: Weak<()>,
+    busy: Busy,
 }
 
-impl Upload {
-    pub fn wrap(request: Request<Incoming>, progress: &Arc<Progress>) -> Request<Self> {
-        if request.body().is_end_stream() {
-            return request.map(|_| Self(None));
-        }
-        let uninvited = request.headers().contains_key(EXPECT);
-        request.map(|body| Self(Some(Unread { body, uninvited, progress: Arc::clone(progress) })))
+/// Calls `stack` with the request, its body held to the connection's bounds.
+///
+/// No layer is ever unready, so the stack is called in place rather than cloned and asked.
+pub(super) fn pass<S: Service<Request<Upload>>>(
+    request: Request<Incoming>,
+    activity: &Arc<Activity>,
+    stack: &mut S,
+) -> impl Future<Output = Result<S::Response, S::Error>> + use<S> {
+    let unanswered = (!request.body().is_end_stream()).then(|| Arc::new(()));
+    let uninvited = unanswered.is_some() && request.headers().contains_key(EXPECT);
+    let request = request.map(|body| {
+        Upload(unanswered.as_ref().map(Arc::downgrade).map(|unanswered| {
+            let busy = activity.busy();
+            Box::new(Unread { body, uninvited, received: 0, silence: None, unanswered, busy })
+        }))
+    });
+    stack.call(request).inspect(move |_| drop(unanswered))
+}
+
+impl Unread {
+    /// The bound that the body is known to break, by what has come and what has been declared.
+    fn exceeded(&self) -> Option<Size> {
+        let max = self.busy.activity().bounds.max_body_size?;
+        (self.received.saturating_add(self.body.size_hint().lower()) > max.0).then_some(max)
+    }
+
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        self.uninvited = false;
+        let Poll::Ready(frame) = Pin::new(&mut self.body).poll_frame(cx)? else {
+            if self.unanswered.strong_count() == 0 {
+                return Poll::Pending;
+            }
+            let patience = self.busy.activity().bounds.body_timeout;
+            let silence = self.silence.get_or_insert_with(|| Box::pin(sleep(patience)));
+            return silence.as_mut().poll(cx).map(|()| Some(Err(UploadError::TimedOut.into())));
+        };
+        self.silence = None;
+        let length = frame.as_ref().and_then(Frame::data_ref).map_or(0, Bytes::len);
+        self.received = self.received.saturating_add(length as u64);
+        Poll::Ready(match self.exceeded() {
+            Some(_) => Some(Err(UploadError::TooLarge.into())),
+            None => frame.map(Ok),
+        })
     }
 }
 
 impl Body for Upload {
     type Data = Bytes;
-    type Error = hyper::Error;
+    type Error = BoxError;
 
     fn poll_frame(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, hyper::Error>>> {
+    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         let Some(unread) = &mut self.0 else { return Poll::Ready(None) };
-        unread.uninvited = false;
-        let frame = ready!(Pin::new(&mut unread.body).poll_frame(cx));
-        if unread.body.is_end_stream() || !matches!(&frame, Some(Ok(frame)) if frame.is_data()) {
-            self.0 = None;
+        let frame = std::task::ready!(unread.poll(cx));
+        match &frame {
+            Some(Ok(frame)) if frame.is_data() && !unread.body.is_end_stream() => {}
+            Some(Err(_)) => {
+                unread.busy.activity().abandon_upload();
+                self.0 = None;
+            }
+            _ => self.0 = None,
         }
         Poll::Ready(frame)
     }
@@ -74,16 +128,16 @@ impl Body for Upload {
 
 impl Drop for Upload {
     fn drop(&mut self) {
-        let Some(Unread { body, uninvited, progress }) = self.0.take() else { return };
-        if uninvited || body.size_hint().lower() > MAX_DISCARD as u64 {
-            progress.abandon_upload();
-        } else if let Ok(runtime) = Handle::try_current() {
-            runtime.spawn(discard(body, progress));
+        let Some(unread) = self.0.take() else { return };
+        let small = !unread.uninvited && unread.body.size_hint().lower() <= MAX_DISCARD as u64;
+        match Handle::try_current() {
+            Ok(runtime) if small => drop(runtime.spawn(discard(unread.body, unread.busy))),
+            _ => unread.busy.activity().abandon_upload(),
         }
     }
 }
 
-async fn discard(body: Incoming, progress: Arc<Progress>) {
+async fn discard(body: Incoming, busy: Busy) {
     let mut body = Limited::new(body, MAX_DISCARD);
     let to_the_end = async {
         while let Some(frame) = body.frame().await {
@@ -91,7 +145,35 @@ async fn discard(body: Incoming, progress: Arc<Progress>) {
         }
         Some(())
     };
-    if !matches!(timeout(DISCARD_TIMEOUT, to_the_end).await, Ok(Some(()))) {
-        progress.abandon_upload();
+    let patience = DISCARD_TIMEOUT.min(busy.activity().bounds.body_timeout);
+    if !matches!(timeout(patience, to_the_end).await, Ok(Some(()))) {
+        busy.activity().abandon_upload();
+    }
+}
+
+/// Answers 413 to a request that declares a body over `max_body_size`, without reading any of it.
+pub(super) struct RefuseOversized<S>(pub S);
+
+impl<S, R> Service<Request<Upload>> for RefuseOversized<S>
+where
+    S: Service<Request<Upload>, Response = Response<R>>,
+    R: From<Bytes>,
+{
+    type Response = S::Response;
+    type Error = S::Error;
+    type Future = Checked<S::Future>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        self.0.poll_ready(cx)
+    }
+
+    fn call(&mut self, request: Request<Upload>) -> Self::Future {
+        let Some(max) = request.body().0.as_ref().and_then(|unread| unread.exceeded()) else {
+            return Either::Left(self.0.call(request));
+        };
+        let detail = format!("The request's body is larger than {max}.");
+        Either::Right(ready(
+            Ok(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail).into_response()),
+        ))
     }
 }

@@ -90,6 +90,14 @@ impl<'a> Value<'a> {
         self.quantity("a rate")
     }
 
+    pub fn size(self) -> Option<Size> {
+        self.quantity("a size")
+    }
+
+    pub fn duration(self) -> Option<Span> {
+        self.quantity("a duration")
+    }
+
     /// A duration above zero.
     pub fn timeout(self) -> Option<Span> {
         match self.quantity("a duration")? {

@@ -3,32 +3,57 @@
 use std::collections::HashSet;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs as _};
 
+use super::tls;
 use crate::config::reader::Value;
+use crate::identity::Trust;
+use crate::tls::ServerTls;
 
-const KEYS: &[&str] = &["address"];
+const KEYS: &[&str] = &["address", "tls", "proxy_protocol"];
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct Listener {
     /// `[::]` stands for every interface, IPv4 too. Port 0 is any free one.
     pub address: SocketAddr,
+    pub tls: Option<ServerTls>,
+    /// Every connection comes from a trusted proxy, and opens with a PROXY header.
+    pub proxy_protocol: bool,
 }
 
 impl Default for Listener {
     fn default() -> Self {
-        Self { address: (Ipv4Addr::LOCALHOST, 8080).into() }
+        Self { address: (Ipv4Addr::LOCALHOST, 8080).into(), tls: None, proxy_protocol: false }
     }
 }
 
-pub fn read(value: Value<'_>) -> Option<Vec<Listener>> {
+pub fn read(value: Value<'_>, trust: &Trust) -> Option<Vec<Listener>> {
     let mut taken = HashSet::new();
     value.one_or_more(|item| {
-        let value = item.block_or_short_for("address", KEYS)?.require("address")?;
+        let block = item.block_or_short_for("address", KEYS)?;
+        let tls = block.get("tls").and_then(server_tls);
+        let proxy_protocol = block.get("proxy_protocol").and_then(|on| proxy_protocol(on, trust));
+        let value = block.require("address")?;
         let address = value.parse_with(address)?;
         if address.port() != 0 && !taken.insert(address) {
             return value.refuse(format!("{address} is listed twice"), "remove one of the two");
         }
-        Some(Listener { address })
+        Some(Listener { address, tls, proxy_protocol: proxy_protocol.unwrap_or(false) })
     })
+}
+
+fn server_tls(value: Value<'_>) -> Option<ServerTls> {
+    ServerTls::new(&value.one_or_more(tls::certificate)?)
+        .map(Some)
+        .unwrap_or_else(|error| value.refuse(format!("cannot set up TLS: {error}"), ""))
+}
+
+fn proxy_protocol(value: Value<'_>, trust: &Trust) -> Option<bool> {
+    match value.boolean()? {
+        true if trust.proxies.is_empty() => value.refuse(
+            "only trusted proxies may use `proxy_protocol`, and there are none",
+            "list the load balancer's addresses under `trusted_proxies`",
+        ),
+        on => Some(on),
+    }
 }
 
 fn address(text: &str) -> Result<SocketAddr, String> {

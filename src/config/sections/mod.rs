@@ -76,13 +76,15 @@ pub fn read(root: Value<'_>) -> Option<Config> {
         default_upstream: upstreams.default,
         header_styles: top.get("headers").and_then(headers::read).unwrap_or_default(),
     };
+    let trust = trust::read(top);
+    let listen = top.get("listen").and_then(|listen| listen::read(listen, &trust));
     Some(Config {
         name: String::new(),
         policy: Policy::new(definition),
-        trust: trust::read(top),
+        trust,
         upstreams: upstreams.all,
         store: top.get("store").and_then(store::read).unwrap_or_default(),
-        listen: top.get("listen").and_then(listen::read).unwrap_or(vec![Listener::default()]),
+        listen: listen.unwrap_or(vec![Listener::default()]),
         server: top.get("server").and_then(server::read).unwrap_or_default(),
         files: Vec::new(),
         origin: None,

@@ -7,7 +7,6 @@ use crate::units::Size;
 const MAX_PEM: Size = Size(4 << 20);
 
 /// `{cert, key}`.
-#[allow(dead_code, reason = "for listeners")]
 pub fn certificate(value: Value<'_>) -> Option<Certificate> {
     pair(value.block(&["cert", "key"])?)
 }

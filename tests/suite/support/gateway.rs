@@ -12,7 +12,7 @@ use super::client::{Call, Client, Reply, get};
 use super::process::Process;
 
 const POLICY: &str = "tollgate.yaml";
-const LISTENING: &str = "listening on http://";
+const LISTENING: &str = "listening on http";
 
 pub struct Gateway {
     process: Process,
@@ -31,6 +31,11 @@ impl Gateway {
         Self::with_args(&["run", POLICY, "--listen", "127.0.0.1:0"]).file(POLICY, policy)
     }
 
+    /// As `with_policy`, for a policy with a `listen` of its own. `address` is the first listener's.
+    pub fn with_listeners(policy: &str) -> Launch {
+        Self::with_args(&["run", POLICY]).file(POLICY, policy)
+    }
+
     /// Any command line that makes the binary listen. Nothing is added to it.
     pub fn with_args(args: &[&str]) -> Launch {
         let folder = TempDir::new().unwrap();
@@ -41,6 +46,11 @@ impl Gateway {
 
     pub fn address(&self) -> SocketAddr {
         self.address
+    }
+
+    /// The address of the first listener with TLS.
+    pub fn tls_address(&self) -> SocketAddr {
+        address_in(&self.wait_for_log("listening on https://"))
     }
 
     pub fn port(&self) -> u16 {
@@ -118,9 +128,7 @@ impl Launch {
 
     pub fn start(self) -> Gateway {
         let process = Process::spawn(self.command);
-        let line = process.wait_for_log(LISTENING);
-        let (_, rest) = line.split_once(LISTENING).unwrap();
-        let address = rest.split(['"', ' ', '/']).next().unwrap().parse().unwrap();
+        let address = address_in(&process.wait_for_log(LISTENING));
         Gateway { process, address, folder: self.folder }
     }
 
@@ -129,4 +137,9 @@ impl Launch {
         let mut process = Process::spawn(self.command);
         (process.wait_for_exit(), process.whole_log())
     }
+}
+
+fn address_in(line: &str) -> SocketAddr {
+    let (_, rest) = line.split_once("://").unwrap();
+    rest.split(['"', ' ', '/']).next().unwrap().parse().unwrap()
 }

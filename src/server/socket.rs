@@ -1,0 +1,102 @@
+//! A client's socket. Its writes fail once the client has stopped reading.
+
+use std::io::{self, ErrorKind, IoSlice};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use smallvec::SmallVec;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+use tokio::time::{Sleep, sleep};
+
+use super::activity::{Activity, Busy};
+use super::seats::Seat;
+
+/// Up to this size, joining a head and a body costs less than the kernel's vectored write does.
+/// Anything larger goes out from where it is, uncopied.
+const MAX_JOINED: usize = 2048;
+
+pub(super) struct Socket {
+    stream: TcpStream,
+    activity: Arc<Activity>,
+    /// Only a write that has to wait gets a timer.
+    blocked: Option<(Pin<Box<Sleep>>, Busy)>,
+    /// Here, so that it goes with the socket into a tunnel.
+    _seat: Seat,
+}
+
+impl Socket {
+    pub fn new(stream: TcpStream, seat: Seat, activity: Arc<Activity>) -> Self {
+        Self { stream, activity, blocked: None, _seat: seat }
+    }
+
+    fn time(
+        &mut self,
+        cx: &mut Context<'_>,
+        written: Poll<io::Result<usize>>,
+    ) -> Poll<io::Result<usize>> {
+        if written.is_ready() {
+            self.blocked = None;
+            return written;
+        }
+        let (timer, _) = self.blocked.get_or_insert_with(|| {
+            (Box::pin(sleep(self.activity.bounds.body_timeout)), self.activity.busy())
+        });
+        ready!(timer.as_mut().poll(cx));
+        // Close by a reset, or the kernel would go on offering the megabytes that it holds.
+        socket2::SockRef::from(&self.stream).set_linger(Some(Duration::ZERO))?;
+        Poll::Ready(Err(io::Error::new(ErrorKind::TimedOut, "the client stopped reading")))
+    }
+}
+
+impl AsyncRead for Socket {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_read(cx, buffer)
+    }
+}
+
+impl AsyncWrite for Socket {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        let written = Pin::new(&mut self.stream).poll_write(cx, bytes);
+        self.time(cx, written)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        parts: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        if let [only] = parts {
+            return self.poll_write(cx, only);
+        }
+        if parts.iter().map(|part| part.len()).sum::<usize>() <= MAX_JOINED {
+            let mut joined = SmallVec::<[u8; MAX_JOINED]>::new();
+            parts.iter().for_each(|part| joined.extend_from_slice(part));
+            return self.poll_write(cx, &joined);
+        }
+        let written = Pin::new(&mut self.stream).poll_write_vectored(cx, parts);
+        self.time(cx, written)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(cx)
+    }
+}

@@ -1,0 +1,99 @@
+//! A client's bytes, whether or not TLS lies beneath, with a way to look at them before hyper does.
+
+use std::future::poll_fn;
+use std::io::{self, ErrorKind, IoSlice};
+use std::mem::MaybeUninit;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use bytes::{Buf as _, Bytes};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+
+trait Transport: AsyncRead + AsyncWrite + Send {}
+
+impl<T: AsyncRead + AsyncWrite + Send> Transport for T {}
+
+pub(super) struct Wire {
+    /// Reads yield this first.
+    ahead: Bytes,
+    transport: Pin<Box<dyn Transport>>,
+}
+
+impl Wire {
+    pub fn new(transport: impl AsyncRead + AsyncWrite + Send + 'static) -> Self {
+        Self { ahead: Bytes::new(), transport: Box::pin(transport) }
+    }
+
+    /// What has arrived and is still to be read.
+    pub fn ahead(&self) -> &[u8] {
+        &self.ahead
+    }
+
+    pub fn skip(&mut self, length: usize) {
+        self.ahead.advance(length);
+    }
+
+    pub fn put_back(&mut self, bytes: &[u8]) {
+        self.ahead = [bytes, &self.ahead].concat().into();
+    }
+
+    /// Waits for more to arrive, and holds no buffer meanwhile. The stream's end is an error.
+    pub async fn look_further(&mut self) -> io::Result<()> {
+        poll_fn(|cx| {
+            let mut space = [MaybeUninit::uninit(); 4096];
+            let mut more = ReadBuf::uninit(&mut space);
+            ready!(self.transport.as_mut().poll_read(cx, &mut more))?;
+            if more.filled().is_empty() {
+                return Poll::Ready(Err(ErrorKind::UnexpectedEof.into()));
+            }
+            self.ahead = [&self.ahead, more.filled()].concat().into();
+            Poll::Ready(Ok(()))
+        })
+        .await
+    }
+}
+
+impl AsyncRead for Wire {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        if self.ahead.is_empty() {
+            return self.transport.as_mut().poll_read(cx, buffer);
+        }
+        let length = self.ahead.len().min(buffer.remaining());
+        buffer.put_slice(&self.ahead.split_to(length));
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl AsyncWrite for Wire {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        self.transport.as_mut().poll_write(cx, bytes)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        parts: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        self.transport.as_mut().poll_write_vectored(cx, parts)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.transport.is_write_vectored()
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.transport.as_mut().poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.transport.as_mut().poll_shutdown(cx)
+    }
+}
