@@ -145,16 +145,18 @@ pub struct ClientTls {
 
 impl ClientTls {
     /// Offers no ALPN protocol. The first call that needs the system's roots reads them from disk.
-    pub fn config(&self) -> ClientConfig {
+    pub fn config(&self) -> Result<ClientConfig, rustls::Error> {
         let roots = self.roots.as_ref().map_or_else(|| &*SYSTEM_ROOTS, |roots| &roots.store);
-        let builder = ClientConfig::builder().with_root_certificates(Arc::clone(roots));
-        match &self.certificate {
+        let builder = ClientConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()?
+            .with_root_certificates(Arc::clone(roots));
+        Ok(match &self.certificate {
             Some(own) => {
                 let own = SingleCertAndKey::from(Arc::clone(&own.certified));
                 builder.with_client_cert_resolver(Arc::new(own))
             }
             None => builder.with_no_client_auth(),
-        }
+        })
     }
 }
 

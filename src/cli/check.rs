@@ -69,12 +69,13 @@ fn limit_row(limit: &Limit) -> [String; 5] {
 fn route_row(config: &Config, route: &Route) -> [String; 4] {
     let is_named = route.patterns.first().is_none_or(|first| first.to_string() != *route.name);
     let name = is_named.then(|| format!("name: {}", route.name));
+    let prefix = route.strip_prefix.as_ref().map(|prefix| format!("strip_prefix: {prefix}"));
     let timeout = route.timeout.map(|timeout| format!("timeout: {timeout}"));
     [
         join(&route.patterns, ", "),
         limits_met(config, route),
         destination(config, route.upstream),
-        join([name, timeout].into_iter().flatten(), ", "),
+        join([name, prefix, timeout].into_iter().flatten(), ", "),
     ]
 }
 

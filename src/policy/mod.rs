@@ -5,6 +5,7 @@ mod facts;
 mod parts;
 mod path;
 mod pattern;
+mod prefix;
 mod reader;
 mod router;
 mod source;
@@ -16,6 +17,7 @@ pub use charging::Met;
 pub use facts::{Conflict, Facts, Value};
 pub use parts::{Definition, HeaderStyles, Limit, LimitId, Missing, Route, RouteLimit, UpstreamId};
 pub use pattern::{Pattern, PatternError};
+pub use prefix::Prefix;
 pub use router::{Hidden, Routing, hidden_routes};
 pub use source::{Identity, Source, SourceError};
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Identity, Pattern, Source};
+use super::{Identity, Pattern, Prefix, Source};
 use crate::clock::Span;
 use crate::limit::Terms;
 
@@ -67,6 +67,8 @@ pub struct Route {
     pub limits: Vec<RouteLimit>,
     /// `None` is the default upstream.
     pub upstream: Option<UpstreamId>,
+    /// What the upstream does not get of the path.
+    pub strip_prefix: Option<Prefix>,
     /// In place of the upstream's own.
     pub timeout: Option<Span>,
 }
@@ -75,7 +77,14 @@ impl Route {
     /// A route without limits to the default upstream, named after its first pattern.
     pub fn new(patterns: Vec<Pattern>) -> Self {
         let name = patterns.first().map(Pattern::to_string).unwrap_or_default().into();
-        Self { name, patterns, limits: Vec::new(), upstream: None, timeout: None }
+        Self {
+            name,
+            patterns,
+            limits: Vec::new(),
+            upstream: None,
+            strip_prefix: None,
+            timeout: None,
+        }
     }
 }
 

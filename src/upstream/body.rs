@@ -11,10 +11,10 @@ use hyper::body::Incoming;
 use tokio::sync::oneshot;
 use tower::BoxError;
 
-use super::UploadError;
-use super::pool::Lease;
+use super::server::Lease;
+use super::{UploadError, UpstreamError};
 
-type Polled = Poll<Option<Result<Frame<Bytes>, BoxError>>>;
+pub(super) type Polled = Poll<Option<Result<Frame<Bytes>, BoxError>>>;
 
 /// What a client uploads. Most requests upload nothing, and for them this allocates nothing.
 #[derive(Debug, Default)]
@@ -62,16 +62,16 @@ impl Body for RequestBody {
     }
 }
 
-/// An upstream's response body. Dropping it hands its connection back to the pool.
+/// An upstream's response body. It fails after `idle_timeout` of silence.
 #[derive(Debug)]
 pub struct UpstreamBody {
     body: Incoming,
-    _lease: Lease,
+    lease: Lease,
 }
 
 impl UpstreamBody {
     pub(super) fn new(body: Incoming, lease: Lease) -> Self {
-        Self { body, _lease: lease }
+        Self { body, lease }
     }
 }
 
@@ -80,7 +80,11 @@ impl Body for UpstreamBody {
     type Error = BoxError;
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled {
-        Pin::new(&mut self.body).poll_frame(cx).map_err(Into::into)
+        let Poll::Ready(frame) = Pin::new(&mut self.body).poll_frame(cx) else {
+            return self.lease.poll_silence(cx).map(|()| Some(Err(UpstreamError::Silent.into())));
+        };
+        self.lease.heard();
+        Poll::Ready(frame).map_err(Into::into)
     }
 
     fn is_end_stream(&self) -> bool {

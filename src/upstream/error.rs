@@ -16,7 +16,7 @@ pub enum UpstreamError {
     NoServer,
     #[error("cannot connect to {server}: {cause}")]
     Connect { server: String, cause: io::Error },
-    #[error("the connection closed without an answer: {0}")]
+    #[error("the connection closed without an answer: {}", root_cause(.0))]
     Closed(hyper::Error),
     #[error("its answer is not valid HTTP: {0}")]
     Malformed(hyper::Error),
@@ -24,10 +24,14 @@ pub enum UpstreamError {
     UnaskedUpgrade,
     #[error("no answer in time")]
     Timeout,
+    #[error("its response fell silent")]
+    Silent,
     #[error(transparent)]
     Upload(UploadError),
     #[error("the request's target is too long with the upstream's prefix")]
     TargetTooLong,
+    #[error("the request's Host cannot be an HTTP/2 authority")]
+    BadHost,
 }
 
 /// Why a request's body did not reach its end. A body fails with one of these to choose the status.
@@ -58,10 +62,15 @@ impl From<hyper::Error> for UpstreamError {
     }
 }
 
+/// hyper's own text would hide a TLS alert or an HTTP/2 reason.
+fn root_cause(error: &hyper::Error) -> &dyn std::error::Error {
+    error.source().unwrap_or(error)
+}
+
 impl UpstreamError {
     /// Such an error says nothing about the upstream's health.
     pub fn is_clients_fault(&self) -> bool {
-        matches!(self, Self::Upload(_) | Self::TargetTooLong)
+        matches!(self, Self::Upload(_) | Self::TargetTooLong | Self::BadHost)
     }
 
     pub(super) fn problem(&self) -> Problem {
@@ -75,7 +84,7 @@ impl UpstreamError {
             Self::Malformed(_) | Self::UnaskedUpgrade => {
                 (StatusCode::BAD_GATEWAY, "The upstream server's answer is not valid.")
             }
-            Self::Timeout => {
+            Self::Timeout | Self::Silent => {
                 (StatusCode::GATEWAY_TIMEOUT, "The upstream server did not answer in time.")
             }
             Self::Upload(UploadError::TooLarge) => {
@@ -87,6 +96,7 @@ impl UpstreamError {
             Self::Upload(UploadError::Broken) => {
                 (StatusCode::BAD_REQUEST, "The request body is broken or incomplete.")
             }
+            Self::BadHost => (StatusCode::BAD_REQUEST, "The request's host is not valid."),
             Self::TargetTooLong => (StatusCode::URI_TOO_LONG, "The request target is too long."),
         };
         Problem::new(status, detail)

@@ -1,68 +1,119 @@
 //! The servers behind the gateway, and the connections to them. Knows no limits.
 //!
+//! An [`Upstream`] chooses a `server` and decides what may be sent again. A server lends a `link`:
+//! an `http1` connection from its `pool`, or a stream on a shared `http2` connection.
+//!
 //! hyper-util's clients are not used: the legacy one loses a request when a connect fails, and
 //! `client::pool` has neither a bound nor an expiry of its own.
 
+mod addressing;
 mod body;
-mod connection;
+mod checks;
+mod dial;
+mod dns;
 mod error;
+mod health;
+mod http1;
+mod http2;
+mod link;
 mod pool;
 mod replay;
+mod server;
 mod settings;
 mod socket;
+mod tape;
+mod timer;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::HOST;
-use http::{HeaderValue, Request, Response, Uri, Version};
+use http::{Request, Response};
 use http_body::Body;
+use tokio::runtime::Handle;
+use tokio_util::task::AbortOnDropHandle;
+use tower::BoxError;
 
 use body::RequestBody;
 pub use body::UpstreamBody;
-use connection::{Connection, Failure};
+pub use dns::Resolver;
 use error::FailureLog;
 pub use error::{UploadError, UpstreamError};
-use pool::Pool;
-pub use settings::{ServerUrl, ServerUrlError, UpstreamSettings};
+use link::{Failure, Fate};
+pub use server::ServerStatus;
+use server::{Lease, Server};
+pub use settings::{HostHeader, Protocol, ServerUrl, ServerUrlError, UpstreamSettings};
 
 use crate::clock::Span;
 use crate::problem::Problem;
 
+/// How often a request may lose a connection to one server before the next server is tried.
+const MAX_LOST_CONNECTIONS: u8 = 4;
+/// How often a request may go unanswered. It may be what makes the servers crash.
+const MAX_UNANSWERED: u8 = 3;
+
 #[derive(Debug)]
 pub struct Upstream {
     settings: UpstreamSettings,
-    /// One for each server.
-    pools: Vec<Arc<Pool>>,
+    servers: Vec<Arc<Server>>,
+    /// Where the search for the least loaded server starts, so that equals take turns.
+    turn: AtomicUsize,
     failures: FailureLog,
+    _checks: Vec<AbortOnDropHandle<()>>,
+}
+
+/// What one request has been through.
+#[derive(Default)]
+struct Tries {
+    /// The servers that it has given up on.
+    failed: Vec<Arc<Server>>,
+    /// At the current server.
+    lost_connections: u8,
+    unanswered: u8,
 }
 
 impl Upstream {
-    /// Connects to nothing yet, and needs no runtime.
+    /// Health checks run on the current runtime, if there is one, until this is dropped.
     pub fn new(settings: UpstreamSettings) -> Self {
-        let pools = settings.servers.iter().map(|url| Arc::new(Pool::new(url.clone()))).collect();
-        Self { settings, pools, failures: FailureLog::default() }
+        Self::with_resolver(settings, &Resolver::system())
+    }
+
+    pub fn with_resolver(settings: UpstreamSettings, resolver: &Resolver) -> Self {
+        let server = |url| Arc::new(Server::new(url, &settings, resolver));
+        let servers: Vec<_> = settings.servers.iter().map(server).collect();
+        let mut _checks = Vec::new();
+        if let (Some(target), Ok(runtime)) = (&settings.health, Handle::try_current()) {
+            let checking = servers.iter().map(|to| checks::run(Arc::clone(to), target.clone()));
+            _checks.extend(checking.map(|task| AbortOnDropHandle::new(runtime.spawn(task))));
+        }
+        Self { settings, servers, turn: 0.into(), failures: FailureLog::default(), _checks }
     }
 
     pub fn settings(&self) -> &UpstreamSettings {
         &self.settings
     }
 
+    /// How each server is doing, in the policy's order.
+    pub fn servers(&self) -> impl Iterator<Item = ServerStatus<'_>> {
+        self.servers.iter().map(|server| server.status())
+    }
+
     /// Sends a request whose target is a path and whose hop-by-hop headers are gone.
     /// Both bodies stream. `timeout` is a route's, in place of the upstream's own.
+    ///
+    /// A request with `Upgrade` may get a 101, which has hyper's `OnUpgrade` in its extensions.
+    /// A response counts as load on its server until its body is dropped.
     pub fn send<B>(
         &self,
         request: Request<B>,
         timeout: Option<Span>,
     ) -> impl Future<Output = Result<Response<UpstreamBody>, UpstreamError>> + Send
     where
-        B: Body<Data = Bytes, Error: Into<tower::BoxError>> + Send + 'static,
+        B: Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
     {
-        self.exchange(
-            request.map(RequestBody::new),
-            timeout.unwrap_or(self.settings.timeout).into(),
-        )
+        let timeout = timeout.unwrap_or(self.settings.timeout);
+        self.exchange(request.map(RequestBody::new), timeout.into())
     }
 
     /// Logs a failure, at a bounded pace, and says what the client is told of it.
@@ -76,41 +127,72 @@ impl Upstream {
         mut request: Request<RequestBody>,
         timeout: Duration,
     ) -> Result<Response<UpstreamBody>, UpstreamError> {
-        let pool = self.pools.first().ok_or(UpstreamError::NoServer)?;
-        let patience = self.settings.timeout.into();
-        address(&mut request, pool.server())?;
-
-        let mut idle = pool.take();
+        let mut tries = Tries::default();
+        let mut server = self.choose(&tries).ok_or(UpstreamError::NoServer)?;
         loop {
-            let mut connection = match idle.take() {
-                Some(connection) => connection,
+            let mut lease = Lease::new(server);
+            let was_set_aside = server.health.is_set_aside();
+            let need = server.need(&request);
+            // Where one idle connection was dead, the others may well be.
+            let idle = if tries.lost_connections == 0 { server.idle(need) } else { None };
+            let mut link = match idle {
+                Some(link) => link,
                 // Boxed, so that the rare path does not enlarge the future of every request.
-                None => Box::pin(Connection::open(pool.server(), patience)).await?,
+                None => match Box::pin(server.connect(need)).await {
+                    Ok(link) => link,
+                    Err(error) => {
+                        server.health.failed(&error);
+                        server = self.move_on(server, &mut tries).ok_or(error)?;
+                        continue;
+                    }
+                },
             };
-            match connection.send(request, timeout).await {
+            let original = server.addressing.apply(&mut request)?;
+            let Failure { error, fate, again } = match link.send(request, timeout).await {
                 Ok(response) => {
-                    let lease = pool.lease(connection);
+                    server.health.answered(was_set_aside);
+                    lease.hold(link, need);
                     return Ok(response.map(|body| UpstreamBody::new(body, lease)));
                 }
-                // Only a reused connection is stale, so this comes round at most once.
-                Err(Failure::Stale(again)) => request = *again,
-                Err(Failure::Final(error)) => return Err(error),
+                Err(failure) => *failure,
+            };
+
+            tries.unanswered += u8::from(fate != Fate::Declined);
+            tries.lost_connections += 1;
+            let stays = fate != Fate::Failed && tries.lost_connections < MAX_LOST_CONNECTIONS;
+            if !stays {
+                server.health.failed(&error);
+            }
+            let Some(again) = again.filter(|_| tries.unanswered < MAX_UNANSWERED) else {
+                return Err(error);
+            };
+            if !stays {
+                server = self.move_on(server, &mut tries).ok_or(error)?;
+            }
+            request = again;
+            if let Some(original) = original {
+                original.restore(&mut request);
             }
         }
     }
-}
 
-/// Fits a request to the server that it goes to.
-fn address<B>(request: &mut Request<B>, server: &ServerUrl) -> Result<(), UpstreamError> {
-    *request.version_mut() = Version::HTTP_11;
-    if !request.headers().contains_key(HOST)
-        && let Ok(host) = HeaderValue::try_from(server.authority())
-    {
-        request.headers_mut().insert(HOST, host);
+    fn move_on(&self, from: &Arc<Server>, tries: &mut Tries) -> Option<&Arc<Server>> {
+        tries.failed.push(Arc::clone(from));
+        tries.lost_connections = 0;
+        self.choose(tries)
     }
-    if !server.prefix.is_empty() && request.uri().path() != "*" {
-        let target = format!("{}{}", server.prefix, request.uri());
-        *request.uri_mut() = Uri::try_from(target).map_err(|_| UpstreamError::TargetTooLong)?;
+
+    /// The least loaded of the healthiest servers. One that is set aside is better than none.
+    fn choose(&self, tries: &Tries) -> Option<&Arc<Server>> {
+        if let [only] = self.servers.as_slice() {
+            return tries.failed.is_empty().then_some(only);
+        }
+        let start = self.turn.fetch_add(1, Relaxed).checked_rem(self.servers.len())?;
+        let in_turn = self.servers.iter().skip(start).chain(self.servers.iter().take(start));
+        let chosen = in_turn
+            .filter(|server| !tries.failed.iter().any(|failed| Arc::ptr_eq(failed, server)))
+            .min_by_key(|server| (server.health.standing(), server.in_flight()))?;
+        chosen.health.chosen();
+        Some(chosen)
     }
-    Ok(())
 }

@@ -1,4 +1,4 @@
-//! The idle connections to one server.
+//! The idle HTTP/1.1 connections to one server.
 //!
 //! The last one in is the first one out, so a few stay warm and the surplus of a burst expires.
 
@@ -8,8 +8,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::ServerUrl;
-use super::connection::Connection;
+use super::http1::Connection;
 
 const MAX_IDLE: usize = 1024;
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
@@ -17,9 +16,8 @@ const SWEEP_EVERY: Duration = Duration::from_secs(1);
 /// in which a request that cannot be sent twice meets their close.
 const MAX_SWEEPS: u8 = 4;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Pool {
-    server: ServerUrl,
     state: Mutex<State>,
 }
 
@@ -38,18 +36,10 @@ struct Idle {
 }
 
 impl Pool {
-    pub fn new(server: ServerUrl) -> Self {
-        Self { server, state: Mutex::default() }
-    }
-
-    pub fn server(&self) -> &ServerUrl {
-        &self.server
-    }
-
     /// The newest connection that can take a request now.
     pub fn take(&self) -> Option<Box<Connection>> {
         let idle = &mut self.state.lock().idle;
-        while idle.back().is_some_and(|last| last.connection.is_closed()) {
+        while idle.back().is_some_and(|last| last.connection.is_spent()) {
             idle.pop_back();
         }
         // One that is still finishing its last exchange stays for a later request.
@@ -57,11 +47,7 @@ impl Pool {
         idle.remove(newest).map(|entry| entry.connection)
     }
 
-    pub fn lease(self: &Arc<Self>, connection: Box<Connection>) -> Lease {
-        Lease { pool: Arc::clone(self), connection: Some(connection) }
-    }
-
-    fn put(self: &Arc<Self>, connection: Box<Connection>) {
+    pub fn put(self: &Arc<Self>, connection: Box<Connection>) {
         let mut state = self.state.lock();
         if state.idle.len() == MAX_IDLE {
             state.idle.pop_front();
@@ -82,7 +68,7 @@ impl State {
     fn sweep(&mut self) -> bool {
         self.idle.retain_mut(|entry| {
             entry.sweeps += 1;
-            entry.sweeps < MAX_SWEEPS && !entry.connection.is_closed()
+            entry.sweeps < MAX_SWEEPS && !entry.connection.is_spent()
         });
         self.sweeping = !self.idle.is_empty();
         self.sweeping
@@ -98,37 +84,23 @@ async fn sweep_until_empty(pool: Weak<Pool>) {
     }
 }
 
-/// A connection in use, which returns to its pool when this is dropped.
-///
-/// That is safe halfway through a body too: hyper then closes the connection, and never calls it
-/// ready again.
-#[derive(Debug)]
-pub(super) struct Lease {
-    pool: Arc<Pool>,
-    connection: Option<Box<Connection>>,
-}
-
-impl Drop for Lease {
-    fn drop(&mut self) {
-        if let Some(connection) = self.connection.take().filter(|open| !open.is_closed()) {
-            self.pool.put(connection);
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
-    use tokio::net::TcpListener;
-
     use super::*;
+    use crate::upstream::dial::Dialed;
+    use crate::upstream::dns::Origin;
+    use crate::upstream::socket::Socket;
 
     #[tokio::test]
     async fn a_connection_expires_unless_it_is_used() {
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let url = format!("http://{}", listener.local_addr().unwrap());
-        let pool = Arc::new(Pool::new(url.parse().unwrap()));
-        let mut connection =
-            Connection::open(pool.server(), Duration::from_secs(60)).await.unwrap();
+        let (near, _far) = tokio::io::duplex(64);
+        let socket = Socket::new(Box::new(near), Duration::from_secs(60));
+        let dialed = Dialed { socket, origin: Origin::default(), is_http2: false };
+        let pool = Arc::new(Pool::default());
+        let mut connection = Connection::open(dialed, false).await.unwrap();
+        while !connection.is_ready() {
+            tokio::task::yield_now().await;
+        }
 
         for _ in 0..2 {
             pool.put(connection);

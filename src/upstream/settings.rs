@@ -1,22 +1,33 @@
 //! An upstream, as the policy file says it.
 
 use std::fmt;
+use std::net::IpAddr;
+use std::path::PathBuf;
 use std::str::FromStr;
 
+use http::uri::{Authority, PathAndQuery, Scheme};
+use rustls::pki_types::ServerName;
 use url::{Host, Url};
 
 use crate::clock::Span;
+use crate::tls::ClientTls;
 
+/// Equal settings make equal upstreams, so a reload can keep the one that is running.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct UpstreamSettings {
     /// For logs; clients never see it.
     pub name: String,
-    /// The policy gives exactly one.
     pub servers: Vec<ServerUrl>,
+    /// What active checks ask each server for.
+    pub health: Option<PathAndQuery>,
     /// From the request's end to the response head.
     pub timeout: Span,
     /// The longest silence in a response's body or in a tunnel.
     pub idle_timeout: Span,
+    pub protocol: Protocol,
+    /// `None` is `Upstream` for an https server, and `Preserve` for any other.
+    pub host: Option<HostHeader>,
+    pub tls: ClientTls,
 }
 
 impl UpstreamSettings {
@@ -27,27 +38,57 @@ impl UpstreamSettings {
         Self {
             name: name.into(),
             servers: vec![server],
+            health: None,
             timeout: Self::DEFAULT_TIMEOUT,
             idle_timeout: Self::DEFAULT_IDLE_TIMEOUT,
+            protocol: Protocol::default(),
+            host: None,
+            tls: ClientTls::default(),
         }
     }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Protocol {
+    /// With TLS, the server's choice. Without, HTTP/2 for gRPC and HTTP/1.1 for the rest.
+    #[default]
+    Auto,
+    Http1,
+    Http2,
+}
+
+/// The `Host` that a server gets.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum HostHeader {
+    /// The client's.
+    Preserve,
+    /// That of the server's URL.
+    Upstream,
+    Name(Authority),
 }
 
 /// Where a server listens, and what is put before the path of each request to it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ServerUrl {
-    pub(super) host: Host,
-    pub(super) port: u16,
+    pub(super) endpoint: Endpoint,
+    /// What its certificate must name, if it has TLS.
+    pub(super) tls_name: Option<ServerName<'static>>,
     /// Empty, or a path without a final slash.
     pub(super) prefix: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Endpoint {
+    Tcp(Host, u16),
+    Unix(PathBuf),
 }
 
 /// None of these repeats the URL, which may hold a password.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ServerUrlError {
-    #[error("an upstream URL starts with http://, as in http://127.0.0.1:3000")]
+    #[error("an upstream URL starts with http://, https:// or unix:, as in http://127.0.0.1:3000")]
     NoScheme,
-    #[error("{0}:// upstreams are not supported; use http://")]
+    #[error("{0}:// upstreams are not supported; use http://, https:// or unix:")]
     Scheme(String),
     #[error("this is not a valid URL: {0}")]
     Malformed(#[from] url::ParseError),
@@ -57,50 +98,87 @@ pub enum ServerUrlError {
     QueryOrFragment,
     #[error("an upstream cannot be at port 0")]
     PortZero,
+    #[error("no certificate can name this host")]
+    TlsName,
+    #[error("a socket has an absolute path of up to about 100 bytes, as in unix:/run/api.sock")]
+    SocketPath,
 }
 
 impl FromStr for ServerUrl {
     type Err = ServerUrlError;
 
     fn from_str(text: &str) -> Result<Self, ServerUrlError> {
+        if let Some(path) = text.strip_prefix("unix:") {
+            return Self::unix(path.strip_prefix("//").unwrap_or(path).into());
+        }
         // `localhost:3000` would otherwise read as a URL of the scheme `localhost`.
         if !text.contains("://") {
             return Err(ServerUrlError::NoScheme);
         }
         let url = Url::parse(text)?;
-        if url.scheme() != "http" {
-            return Err(ServerUrlError::Scheme(url.scheme().into()));
-        }
+        let port = match (url.scheme(), url.port_or_known_default()) {
+            ("http" | "https", Some(0)) => return Err(ServerUrlError::PortZero),
+            ("http" | "https", Some(port)) => port,
+            (scheme, _) => return Err(ServerUrlError::Scheme(scheme.into())),
+        };
         if !url.username().is_empty() || url.password().is_some() {
             return Err(ServerUrlError::Credentials);
         }
         if url.query().is_some() || url.fragment().is_some() {
             return Err(ServerUrlError::QueryOrFragment);
         }
-        if url.port() == Some(0) {
-            return Err(ServerUrlError::PortZero);
-        }
+        let host = url.host().ok_or(url::ParseError::EmptyHost)?.to_owned();
         Ok(Self {
-            host: url.host().ok_or(url::ParseError::EmptyHost)?.to_owned(),
-            port: url.port().unwrap_or(80),
+            tls_name: (url.scheme() == "https").then(|| tls_name(&host)).transpose()?,
+            endpoint: Endpoint::Tcp(host, port),
             prefix: url.path().trim_end_matches('/').into(),
         })
     }
 }
 
+fn tls_name(host: &Host) -> Result<ServerName<'static>, ServerUrlError> {
+    match host {
+        Host::Domain(name) => name.clone().try_into().map_err(|_| ServerUrlError::TlsName),
+        Host::Ipv4(ip) => Ok(IpAddr::from(*ip).into()),
+        Host::Ipv6(ip) => Ok(IpAddr::from(*ip).into()),
+    }
+}
+
 impl ServerUrl {
+    fn unix(path: PathBuf) -> Result<Self, ServerUrlError> {
+        if !path.is_absolute() || std::os::unix::net::SocketAddr::from_pathname(&path).is_err() {
+            return Err(ServerUrlError::SocketPath);
+        }
+        Ok(Self { endpoint: Endpoint::Unix(path), tls_name: None, prefix: String::new() })
+    }
+
+    pub fn is_https(&self) -> bool {
+        self.tls_name.is_some()
+    }
+
+    pub(super) fn scheme(&self) -> Scheme {
+        if self.is_https() { Scheme::HTTPS } else { Scheme::HTTP }
+    }
+
     /// The host and port, as a `Host` header has them.
     pub(super) fn authority(&self) -> String {
-        match self.port {
-            80 => self.host.to_string(),
-            port => format!("{}:{port}", self.host),
+        let usual_port = if self.is_https() { 443 } else { 80 };
+        match &self.endpoint {
+            Endpoint::Tcp(host, port) if *port == usual_port => host.to_string(),
+            Endpoint::Tcp(host, port) => format!("{host}:{port}"),
+            Endpoint::Unix(_) => "localhost".into(),
         }
     }
 }
 
 impl fmt::Display for ServerUrl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "http://{}{}", self.authority(), self.prefix)
+        match &self.endpoint {
+            Endpoint::Tcp(..) => {
+                write!(f, "{}://{}{}", self.scheme(), self.authority(), self.prefix)
+            }
+            Endpoint::Unix(path) => write!(f, "unix:{}", path.display()),
+        }
     }
 }
 
@@ -114,6 +192,9 @@ mod tests {
             ("http://127.0.0.1:3000", "http://127.0.0.1:3000"),
             ("HTTP://Api.Internal:80/", "http://api.internal"),
             ("http://[::1]:3000/v1/", "http://[::1]:3000/v1"),
+            ("https://api:443/", "https://api"),
+            ("https://api:80", "https://api:80"),
+            ("unix:///run/api.sock", "unix:/run/api.sock"),
             ("http://my_app/a b", "http://my_app/a%20b"),
         ] {
             assert_eq!(written.parse::<ServerUrl>().unwrap().to_string(), read);
@@ -124,6 +205,7 @@ mod tests {
     fn mistakes_are_named() {
         for (written, error) in [
             ("localhost:3000", ServerUrlError::NoScheme),
+            ("unix:api.sock", ServerUrlError::SocketPath),
             ("3000", ServerUrlError::NoScheme),
             ("ftp://files", ServerUrlError::Scheme("ftp".into())),
             ("http://", url::ParseError::EmptyHost.into()),

@@ -1,41 +1,48 @@
-//! The TCP stream to a server.
+//! The stream to a server, and what is made of its stalls and abrupt ends.
 
-use std::io::{self, ErrorKind};
-use std::net::SocketAddr;
+use std::io::{self, ErrorKind, IoSlice};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::TcpStream;
-use tokio::time::{Sleep, sleep, timeout};
-use url::Host;
+use tokio::time::{Sleep, sleep};
 
-use super::ServerUrl;
+pub(super) trait Transport: AsyncRead + AsyncWrite + Send + Unpin {}
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Transport for T {}
 
 pub(super) struct Socket {
-    stream: TcpStream,
+    stream: Box<dyn Transport>,
     patience: Duration,
     /// Runs while the server takes no more of an upload, which would otherwise never end.
     stalled: Option<Pin<Box<Sleep>>>,
 }
 
 impl Socket {
-    /// A name is looked up for each new connection, so a server that moves is followed.
-    pub async fn connect(server: &ServerUrl, patience: Duration) -> io::Result<Self> {
-        let port = server.port;
-        let connect = async {
-            match &server.host {
-                Host::Domain(name) => TcpStream::connect((name.as_str(), port)).await,
-                Host::Ipv4(ip) => TcpStream::connect(SocketAddr::from((*ip, port))).await,
-                Host::Ipv6(ip) => TcpStream::connect(SocketAddr::from((*ip, port))).await,
-            }
+    pub fn new(stream: Box<dyn Transport>, patience: Duration) -> Self {
+        Self { stream, patience, stalled: None }
+    }
+
+    /// `all` is the result of a write that took everything.
+    fn watch<T>(
+        &mut self,
+        cx: &mut Context<'_>,
+        write: Poll<io::Result<T>>,
+        all: impl FnOnce() -> T,
+    ) -> Poll<io::Result<T>> {
+        let Poll::Ready(written) = write else {
+            let stalled = self.stalled.get_or_insert_with(|| Box::pin(sleep(self.patience)));
+            ready!(stalled.as_mut().poll(cx));
+            return Poll::Ready(Err(ErrorKind::TimedOut.into()));
         };
-        let stream = timeout(CONNECT_TIMEOUT.min(patience), connect).await??;
-        stream.set_nodelay(true)?;
-        Ok(Self { stream, patience, stalled: None })
+        self.stalled = None;
+        Poll::Ready(written.or_else(|error| match error.kind() {
+            // A server that refuses an upload answers and closes. Failing here would lose that
+            // answer, so it is left to the reading side to find the connection closed.
+            ErrorKind::BrokenPipe | ErrorKind::ConnectionReset => Ok(all()),
+            _ => Err(error),
+        }))
     }
 }
 
@@ -45,7 +52,11 @@ impl AsyncRead for Socket {
         cx: &mut Context<'_>,
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_read(cx, buf)
+        match ready!(Pin::new(&mut *self.stream).poll_read(cx, buf)) {
+            // Many servers close without TLS's farewell. HTTP's own framing shows what is cut short.
+            Err(error) if error.kind() == ErrorKind::UnexpectedEof => Poll::Ready(Ok(())),
+            read => Poll::Ready(read),
+        }
     }
 }
 
@@ -55,25 +66,30 @@ impl AsyncWrite for Socket {
         cx: &mut Context<'_>,
         buf: &[u8],
     ) -> Poll<io::Result<usize>> {
-        let Self { stream, patience, stalled } = &mut *self;
-        let Poll::Ready(written) = Pin::new(stream).poll_write(cx, buf) else {
-            ready!(stalled.get_or_insert_with(|| Box::pin(sleep(*patience))).as_mut().poll(cx));
-            return Poll::Ready(Err(ErrorKind::TimedOut.into()));
-        };
-        *stalled = None;
-        Poll::Ready(written.or_else(|error| match error.kind() {
-            // A server that refuses an upload answers and closes. Failing here would lose that
-            // answer, so it is left to the reading side to find the connection closed.
-            ErrorKind::BrokenPipe | ErrorKind::ConnectionReset => Ok(buf.len()),
-            _ => Err(error),
-        }))
+        let write = Pin::new(&mut *self.stream).poll_write(cx, buf);
+        self.watch(cx, write, || buf.len())
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bufs: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let write = Pin::new(&mut *self.stream).poll_write_vectored(cx, bufs);
+        self.watch(cx, write, || bufs.iter().map(|buf| buf.len()).sum())
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.stream.is_write_vectored()
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(cx)
+        let flush = Pin::new(&mut *self.stream).poll_flush(cx);
+        self.watch(cx, flush, || ())
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(cx)
+        let shutdown = Pin::new(&mut *self.stream).poll_shutdown(cx);
+        self.watch(cx, shutdown, || ())
     }
 }

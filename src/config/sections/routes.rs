@@ -3,9 +3,9 @@
 use super::limits::{self, Limits};
 use super::upstreams::Upstreams;
 use crate::config::reader::{Block, Value};
-use crate::policy::{Hidden, LimitId, Route, RouteLimit, hidden_routes};
+use crate::policy::{Hidden, LimitId, Prefix, Route, RouteLimit, hidden_routes};
 
-const KEYS: &[&str] = &["match", "limits", "cost", "upstream", "timeout", "name"];
+const KEYS: &[&str] = &["match", "limits", "cost", "upstream", "strip_prefix", "timeout", "name"];
 
 /// Whether every route's `limits` can be found. If not, a limit may only seem to be unused.
 pub fn are_legible(top: Block<'_>) -> bool {
@@ -58,6 +58,8 @@ fn route<'a>(
     }
     let upstream = block.get("upstream").and_then(|value| upstreams.find(value));
     let timeout = block.get("timeout").and_then(Value::timeout);
+    let prefix =
+        block.get("strip_prefix").and_then(|at| Some((at, at.parse_with(str::parse::<Prefix>)?)));
     let name = block.get("name").and_then(|name| name.parse_with(route_name));
 
     let matches = block.require("match")?;
@@ -66,8 +68,15 @@ fn route<'a>(
         matches.report("this route has nowhere to send its requests", fix);
     }
     let route = Route::new(matches.one_or_more(|pattern| pattern.parse_with(str::parse))?);
+    if let Some((value, prefix)) = &prefix
+        && !route.patterns.iter().any(|pattern| prefix.can_start(pattern))
+    {
+        let fix = "a prefix is whole segments from the start of the route's `match`";
+        value.report("no path that this route matches starts with this prefix", fix);
+    }
+    let strip_prefix = prefix.map(|(_, prefix)| prefix);
     let name = name.unwrap_or(route.name);
-    Some((Route { name, limits: applied, upstream, timeout, ..route }, matches))
+    Some((Route { name, limits: applied, upstream, strip_prefix, timeout, ..route }, matches))
 }
 
 fn route_name(text: &str) -> Result<Box<str>, &'static str> {

@@ -12,7 +12,6 @@ pub fn certificate(value: Value<'_>) -> Option<Certificate> {
 }
 
 /// `{ca, cert, key}`, where `ca` and the pair may each be left out.
-#[allow(dead_code, reason = "for upstreams")]
 pub fn client(value: Value<'_>) -> Option<ClientTls> {
     let block = value.block(&["ca", "cert", "key"])?;
     let roots = block.get("ca").map(|ca| {

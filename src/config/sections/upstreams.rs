@@ -1,12 +1,19 @@
 //! `upstream` and `upstreams`: where requests go.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
+use http::uri::{Authority, PathAndQuery};
+
+use super::tls;
 use crate::config::reader::{Block, Names, Value};
 use crate::policy::UpstreamId;
-use crate::upstream::{ServerUrl, UpstreamSettings};
+use crate::upstream::{HostHeader, Protocol, ServerUrl, UpstreamSettings};
 
-const KEYS: &[&str] = &["servers", "timeout", "idle_timeout"];
+const KEYS: &[&str] = &["servers", "health", "timeout", "idle_timeout", "protocol", "host", "tls"];
+const PROTOCOLS: &[(&str, Protocol)] =
+    &[("auto", Protocol::Auto), ("http1", Protocol::Http1), ("http2", Protocol::Http2)];
+/// Each request looks at the load of them all.
+const MAX_SERVERS: usize = 256;
 
 pub struct Upstreams<'a> {
     pub all: Vec<UpstreamSettings>,
@@ -39,18 +46,56 @@ fn add(all: &mut Vec<UpstreamSettings>, upstream: UpstreamSettings) -> UpstreamI
 
 fn upstream(name: &str, value: Value<'_>) -> Option<UpstreamSettings> {
     let block = value.block_or_short_for("servers", KEYS)?;
-    let timeout = block.get("timeout").and_then(Value::timeout);
-    let idle_timeout = block.get("idle_timeout").and_then(Value::timeout);
-    let servers = block.require("servers")?;
-    let mut urls = servers.one_or_more(|url| url.parse_with(str::parse::<ServerUrl>))?;
-    if urls.len() > 1 {
-        let fix = "give one URL, such as that of a load balancer";
-        return servers.refuse("an upstream has one server", fix);
+    let span = |key, default| block.get(key).and_then(Value::timeout).unwrap_or(default);
+    let protocol = block.get("protocol").and_then(|protocol| protocol.choice(PROTOCOLS));
+    let upstream = UpstreamSettings {
+        name: name.into(),
+        health: block.get("health").and_then(|health| health.parse_with(health_target)),
+        timeout: span("timeout", UpstreamSettings::DEFAULT_TIMEOUT),
+        idle_timeout: span("idle_timeout", UpstreamSettings::DEFAULT_IDLE_TIMEOUT),
+        protocol: protocol.unwrap_or_default(),
+        host: block.get("host").and_then(|host| host.parse_with(host_header)),
+        tls: block.get("tls").and_then(tls::client).unwrap_or_default(),
+        // Last, since a mistake here ends the reading.
+        servers: servers(block.require("servers")?)?,
+    };
+    if let Some(tls) = block.get("tls")
+        && !upstream.servers.iter().any(ServerUrl::is_https)
+    {
+        tls.report("no server of this upstream uses TLS", "start their URLs with https://");
     }
-    let mut upstream = UpstreamSettings::new(name, urls.pop()?);
-    upstream.timeout = timeout.unwrap_or(upstream.timeout);
-    upstream.idle_timeout = idle_timeout.unwrap_or(upstream.idle_timeout);
     Some(upstream)
+}
+
+fn servers(value: Value<'_>) -> Option<Vec<ServerUrl>> {
+    let mut seen = HashSet::new();
+    let servers = value.one_or_more(|item| {
+        let url: ServerUrl = item.parse_with(str::parse)?;
+        match seen.insert(url.to_string()) {
+            true => Some(url),
+            false => item.refuse("this server is listed twice", ""),
+        }
+    })?;
+    match servers.len() {
+        ..=MAX_SERVERS => Some(servers),
+        _ => value.refuse(format!("an upstream can have at most {MAX_SERVERS} servers"), ""),
+    }
+}
+
+fn health_target(text: &str) -> Result<PathAndQuery, &'static str> {
+    let target = text.parse().ok().filter(|_| text.starts_with('/'));
+    target.ok_or("`health` is the path that each server is asked for, as in /healthz")
+}
+
+fn host_header(text: &str) -> Result<HostHeader, &'static str> {
+    let is_plain = |name: &Authority| name.as_str() == name.host() || name.port().is_some();
+    match text.to_ascii_lowercase().as_str() {
+        "preserve" => Ok(HostHeader::Preserve),
+        "upstream" => Ok(HostHeader::Upstream),
+        _ => (text.parse().ok().filter(|name| is_plain(name) && !text.contains('@')))
+            .map(HostHeader::Name)
+            .ok_or("`host` is `preserve`, `upstream` or a name, as in api.example.com"),
+    }
 }
 
 impl Upstreams<'_> {

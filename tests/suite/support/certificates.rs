@@ -9,6 +9,7 @@ use rustls::pki_types::pem::PemObject as _;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
+use tollgate::tls::provider;
 
 pub struct Authority(CertifiedIssuer<'static, KeyPair>);
 
@@ -45,7 +46,10 @@ impl Authority {
 
     /// A client that believes this authority alone, and offers the protocols in `alpn`.
     pub fn client_config(&self, alpn: &[&str]) -> Arc<ClientConfig> {
-        let builder = ClientConfig::builder().with_root_certificates(self.roots());
+        let builder = ClientConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_root_certificates(self.roots());
         let mut config = builder.with_no_client_auth();
         config.alpn_protocols = alpn.iter().map(|&name| name.into()).collect();
         Arc::new(config)
@@ -75,10 +79,15 @@ impl Issued {
     /// A server that shows this certificate. With `clients`, it demands one from that authority.
     pub fn server_config(&self, alpn: &[&str], clients: Option<&Authority>) -> Arc<ServerConfig> {
         let verifier = clients.map_or_else(WebPkiClientVerifier::no_client_auth, |authority| {
-            WebPkiClientVerifier::builder(authority.roots()).build().unwrap()
+            WebPkiClientVerifier::builder_with_provider(authority.roots(), provider())
+                .build()
+                .unwrap()
         });
         let key = PrivateKeyDer::from_pem_slice(self.key.as_bytes()).unwrap();
-        let builder = ServerConfig::builder().with_client_cert_verifier(verifier);
+        let builder = ServerConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_client_cert_verifier(verifier);
         let mut config = builder.with_single_cert(vec![self.der()], key).unwrap();
         config.alpn_protocols = alpn.iter().map(|&name| name.into()).collect();
         Arc::new(config)

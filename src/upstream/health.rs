@@ -1,0 +1,190 @@
+//! Whether a server should get requests, going by those that it has had and by its checks.
+
+use std::fmt::Display;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::{ServerUrl, UpstreamError};
+
+/// Requests in a row without an answer that set a server aside. One failed connect does, too.
+const MAX_STRIKES: u8 = 3;
+/// A server that is set aside gets one request after a rest, which doubles each time.
+const FIRST_REST: Duration = Duration::from_secs(1);
+const LONGEST_REST: Duration = Duration::from_secs(16);
+
+#[derive(Debug)]
+pub(super) struct Health {
+    upstream: String,
+    server: String,
+    /// Whether `state` has anything to say. A healthy server's requests take no lock.
+    is_troubled: AtomicBool,
+    state: Mutex<State>,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    strikes: u8,
+    rest: Option<Rest>,
+    fails_checks: bool,
+}
+
+#[derive(Debug)]
+struct Rest {
+    length: Duration,
+    end: Instant,
+}
+
+/// The best comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Standing {
+    Available,
+    Resting,
+    FailsChecks,
+}
+
+impl Health {
+    pub fn new(upstream: &str, server: &ServerUrl) -> Self {
+        let (upstream, server) = (upstream.into(), server.to_string());
+        Self { upstream, server, is_troubled: false.into(), state: Mutex::default() }
+    }
+
+    pub fn is_healthy(&self) -> bool {
+        self.state.lock().is_healthy()
+    }
+
+    pub fn is_set_aside(&self) -> bool {
+        self.is_troubled.load(Relaxed) && !self.is_healthy()
+    }
+
+    pub fn standing(&self) -> Standing {
+        if !self.is_troubled.load(Relaxed) {
+            return Standing::Available;
+        }
+        match &*self.state.lock() {
+            state if state.fails_checks => Standing::FailsChecks,
+            state if state.is_resting() => Standing::Resting,
+            _ => Standing::Available,
+        }
+    }
+
+    /// After a rest, one request finds out how the server is while the others stay away.
+    pub fn chosen(&self) {
+        if self.is_troubled.load(Relaxed)
+            && let Some(rest) = &mut self.state.lock().rest
+            && rest.end <= Instant::now()
+        {
+            *rest = Rest::starting_now((rest.length * 2).min(LONGEST_REST));
+        }
+    }
+
+    /// A server that is stopping still answers the requests it had, so only later ones restore it.
+    pub fn answered(&self, sent_while_set_aside: bool) {
+        if self.is_troubled.load(Relaxed) {
+            self.update(&"", |state| {
+                state.strikes = 0;
+                state.rest.take_if(|_| sent_while_set_aside);
+            });
+        }
+    }
+
+    pub fn failed(&self, error: &UpstreamError) {
+        if error.is_clients_fault() {
+            return;
+        }
+        self.update(error, |state| {
+            state.strikes = state.strikes.saturating_add(1);
+            if state.strikes >= MAX_STRIKES || matches!(error, UpstreamError::Connect { .. }) {
+                state.rest.get_or_insert_with(|| Rest::starting_now(FIRST_REST));
+            }
+        });
+    }
+
+    pub fn passed_check(&self) {
+        self.update(&"", |state| {
+            state.fails_checks = false;
+            if state.rest.is_some() && !state.is_resting() {
+                *state = State::default();
+            }
+        });
+    }
+
+    pub fn failed_checks(&self, why: &str) {
+        self.update(&format_args!("its health check fails: {why}"), |state| {
+            state.fails_checks = true;
+        });
+    }
+
+    /// `error` is logged if the change sets the server aside.
+    fn update(&self, error: &dyn Display, change: impl FnOnce(&mut State)) {
+        let mut state = self.state.lock();
+        let was_healthy = state.is_healthy();
+        change(&mut state);
+        let is_healthy = state.is_healthy();
+        self.is_troubled.store(!is_healthy || state.strikes > 0, Relaxed);
+        drop(state);
+        let Self { upstream, server, .. } = self;
+        match (was_healthy, is_healthy) {
+            (true, false) => tracing::warn!(upstream, server, %error, "server set aside"),
+            (false, true) => tracing::info!(upstream, server, "server is back"),
+            _ => {}
+        }
+    }
+}
+
+impl State {
+    fn is_healthy(&self) -> bool {
+        self.rest.is_none() && !self.fails_checks
+    }
+
+    fn is_resting(&self) -> bool {
+        self.rest.as_ref().is_some_and(|rest| Instant::now() < rest.end)
+    }
+}
+
+impl Rest {
+    fn starting_now(length: Duration) -> Self {
+        Self { length, end: Instant::now() + length }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::upstream::UploadError;
+
+    fn health() -> Health {
+        Health::new("api", &"http://api".parse().unwrap())
+    }
+
+    #[test]
+    fn only_a_run_of_the_servers_own_failures_counts() {
+        let health = health();
+        for _ in 0..5 {
+            health.failed(&UpstreamError::Timeout);
+            health.failed(&UpstreamError::Upload(UploadError::TimedOut));
+            health.failed(&UpstreamError::Timeout);
+            health.answered(false);
+        }
+        assert!(health.is_healthy());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn one_request_tries_a_server_after_each_rest() {
+        let health = health();
+        (0..MAX_STRIKES).for_each(|_| health.failed(&UpstreamError::Timeout));
+        for seconds in [1, 2, 4, 8, 16, 16] {
+            tokio::time::advance(Duration::from_millis(seconds * 1000 - 1)).await;
+            assert_eq!(health.standing(), Standing::Resting);
+            tokio::time::advance(Duration::from_millis(1)).await;
+            assert_eq!(health.standing(), Standing::Available);
+            health.chosen();
+        }
+        health.answered(false);
+        assert!(!health.is_healthy());
+        health.answered(true);
+        assert!(health.is_healthy());
+    }
+}

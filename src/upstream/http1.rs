@@ -1,0 +1,127 @@
+//! One HTTP/1.1 connection to a server, and one exchange on it.
+
+use std::io;
+use std::pin::pin;
+use std::time::Duration;
+
+use futures_util::future::{Either, select};
+use http::header::{CONTENT_LENGTH, TRAILER, TRANSFER_ENCODING, UPGRADE};
+use http::{HeaderValue, Request, StatusCode, Version};
+use http_body::Body as _;
+use hyper::client::conn::TrySendError;
+use hyper::client::conn::http1::{Builder, SendRequest};
+use hyper_util::rt::TokioIo;
+use tokio::time::Instant;
+
+use super::UpstreamError;
+use super::body::RequestBody;
+use super::dial::Dialed;
+use super::dns::Origin;
+use super::link::{Failure, Fate, Outcome};
+use super::replay::Replay;
+use super::timer::Timer;
+
+#[derive(Debug)]
+pub(super) struct Connection {
+    sender: SendRequest<RequestBody>,
+    origin: Origin,
+    pub timer: Timer,
+    replay: Replay,
+    reused: bool,
+    upgraded: bool,
+}
+
+impl Connection {
+    /// Copying a head and a small body into one buffer is cheaper than a `vectored` write.
+    pub async fn open(dialed: Dialed, vectored: bool) -> io::Result<Box<Self>> {
+        let handshake = Builder::new().writev(vectored).handshake(TokioIo::new(dialed.socket));
+        let (sender, driver) = handshake.await.map_err(io::Error::other)?;
+        // Its errors reach the request or body that they concern.
+        tokio::spawn(driver.with_upgrades());
+        Ok(Box::new(Self {
+            sender,
+            origin: dialed.origin,
+            timer: Timer::new(),
+            replay: Replay::default(),
+            reused: false,
+            upgraded: false,
+        }))
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.sender.is_ready() && !self.origin.has_moved()
+    }
+
+    /// Whether it will never take another request.
+    pub fn is_spent(&self) -> bool {
+        self.upgraded || self.sender.is_closed() || self.origin.has_moved()
+    }
+
+    pub fn send(
+        &mut self,
+        mut request: Request<RequestBody>,
+        timeout: Duration,
+    ) -> impl Future<Output = Outcome> {
+        *request.version_mut() = Version::HTTP_11;
+        let has_body = !request.body().is_end_stream();
+        let repeatable = !has_body && request.method().is_idempotent();
+        if repeatable {
+            self.replay.record(&request);
+        } else if has_body {
+            choose_framing(&mut request);
+        }
+        let may_upgrade = request.headers().contains_key(UPGRADE);
+        let upload_end = request.body_mut().end();
+        let answer = self.sender.try_send_request(request);
+        self.timer.heard();
+
+        async move {
+            let timer = &mut self.timer;
+            let overdue = async {
+                if let Some(end) = upload_end {
+                    let _ = end.await;
+                }
+                timer.until(Instant::now() + timeout).await;
+            };
+            let answer = match select(pin!(answer), pin!(overdue)).await {
+                Either::Left((answer, _)) => answer,
+                Either::Right(_) => return Err(UpstreamError::Timeout.into()),
+            };
+            let head = answer.map_err(|failed| self.failure(failed, repeatable))?;
+            self.reused = true;
+            self.upgraded = head.status() == StatusCode::SWITCHING_PROTOCOLS;
+            if self.upgraded && !may_upgrade {
+                return Err(UpstreamError::UnaskedUpgrade.into());
+            }
+            Ok(head)
+        }
+    }
+
+    fn failure(
+        &self,
+        mut failed: TrySendError<Request<RequestBody>>,
+        repeatable: bool,
+    ) -> Box<Failure> {
+        let unsent = failed.take_message();
+        let error = UpstreamError::from(failed.into_error());
+        let closed = matches!(error, UpstreamError::Closed(_));
+        let fate = match unsent {
+            Some(_) if self.reused => Fate::Declined,
+            None if self.reused && closed => Fate::Stale,
+            _ => Fate::Failed,
+        };
+        let again = unsent.or_else(|| (repeatable && closed).then(|| self.replay.request())?);
+        Box::new(Failure { error, fate, again })
+    }
+}
+
+/// Left to itself, hyper sends a `GET` without a body whose length is unknown, and drops the
+/// trailers of a body whose length is known. HTTP/2 clients can send both.
+fn choose_framing(request: &mut Request<RequestBody>) {
+    let is_unmeasured = request.body().size_hint().exact().is_none();
+    let headers = request.headers_mut();
+    if headers.contains_key(TRAILER) || (is_unmeasured && !headers.contains_key(CONTENT_LENGTH)) {
+        headers.remove(CONTENT_LENGTH);
+        headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
+    }
+}

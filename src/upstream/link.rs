@@ -1,0 +1,63 @@
+//! The way of one request to a server, in either protocol.
+
+use std::time::Duration;
+
+use futures_util::future::Either;
+use http::{Request, Response};
+use hyper::body::Incoming;
+
+use super::body::RequestBody;
+use super::timer::Timer;
+use super::{UpstreamError, http1, http2};
+
+#[derive(Debug)]
+pub(super) enum Link {
+    Http1(Box<http1::Connection>),
+    Http2(Box<http2::Stream>),
+}
+
+pub(super) type Outcome = Result<Response<Incoming>, Box<Failure>>;
+
+pub(super) struct Failure {
+    pub error: UpstreamError,
+    pub fate: Fate,
+    /// The request, if it is safe to send again.
+    pub again: Option<Request<RequestBody>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Fate {
+    /// The connection was ending, and the server did not act on the request.
+    Declined,
+    /// A connection that had served before closed, as healthy servers close idle ones.
+    Stale,
+    Failed,
+}
+
+impl From<UpstreamError> for Box<Failure> {
+    fn from(error: UpstreamError) -> Self {
+        Box::new(Failure { error, fate: Fate::Failed, again: None })
+    }
+}
+
+impl Link {
+    /// Waits for the response head, for up to `timeout` after the request's end.
+    pub fn send(
+        &mut self,
+        request: Request<RequestBody>,
+        timeout: Duration,
+    ) -> impl Future<Output = Outcome> {
+        match self {
+            Self::Http1(connection) => Either::Left(connection.send(request, timeout)),
+            // Boxed, so that it does not enlarge the future of HTTP/1.1 requests.
+            Self::Http2(stream) => Either::Right(Box::pin(stream.send(request, timeout))),
+        }
+    }
+
+    pub fn timer(&mut self) -> &mut Timer {
+        match self {
+            Self::Http1(connection) => &mut connection.timer,
+            Self::Http2(stream) => &mut stream.timer,
+        }
+    }
+}

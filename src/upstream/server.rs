@@ -1,0 +1,214 @@
+//! One server: its connections, its load and its health.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use http::header::{CONTENT_TYPE, UPGRADE};
+use http::{Method, Request};
+use http_body::Body;
+
+use super::addressing::Addressing;
+use super::dial::Dialer;
+use super::health::Health;
+use super::link::Link;
+use super::pool::Pool;
+use super::{Protocol, Resolver, ServerUrl, UpstreamError, UpstreamSettings, http1, http2};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// From this size on, copying an upload costs more than a vectored write.
+const BULK: u64 = 64 << 10;
+
+/// A server as it is at this moment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ServerStatus<'a> {
+    pub address: &'a ServerUrl,
+    pub healthy: bool,
+    /// Requests whose response, or tunnel, has not ended.
+    pub in_flight: usize,
+}
+
+#[derive(Debug)]
+pub(super) struct Server {
+    pub health: Health,
+    pub addressing: Addressing,
+    url: ServerUrl,
+    protocol: Protocol,
+    /// The upstream's `timeout`.
+    pub patience: Duration,
+    idle_timeout: Duration,
+    dialer: Dialer,
+    in_flight: AtomicUsize,
+    pool: Arc<Pool>,
+    /// hyper fixes a connection's way of writing when it opens, so large uploads have their own.
+    bulk_pool: Arc<Pool>,
+    shared: http2::Connections,
+    /// What it last chose by ALPN.
+    prefers_http1: AtomicBool,
+}
+
+/// The kind of connection that a request needs.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Need {
+    /// `Auto` leaves the choice to ALPN.
+    protocol: Protocol,
+    is_bulk: bool,
+}
+
+impl Server {
+    pub fn new(url: &ServerUrl, settings: &UpstreamSettings, resolver: &Resolver) -> Self {
+        Self {
+            health: Health::new(&settings.name, url),
+            addressing: Addressing::new(url, settings.host.as_ref()),
+            url: url.clone(),
+            protocol: settings.protocol,
+            patience: settings.timeout.into(),
+            idle_timeout: settings.idle_timeout.into(),
+            dialer: Dialer::new(url, &settings.tls, resolver),
+            in_flight: 0.into(),
+            pool: Arc::default(),
+            bulk_pool: Arc::default(),
+            shared: http2::Connections::default(),
+            prefers_http1: false.into(),
+        }
+    }
+
+    pub fn status(&self) -> ServerStatus<'_> {
+        let healthy = self.health.is_healthy();
+        ServerStatus { address: &self.url, healthy, in_flight: self.in_flight() }
+    }
+
+    pub fn in_flight(&self) -> usize {
+        self.in_flight.load(Relaxed)
+    }
+
+    pub fn need(&self, request: &Request<impl Body>) -> Need {
+        let protocol = match self.protocol {
+            Protocol::Auto if !self.url.is_https() && !is_grpc(request) => Protocol::Http1,
+            _ if request.headers().contains_key(UPGRADE) => Protocol::Http1,
+            Protocol::Auto if !self.url.is_https() => Protocol::Http2,
+            protocol => protocol,
+        };
+        Need { protocol, is_bulk: request.body().size_hint().lower() >= BULK }
+    }
+
+    /// A link that is ready now.
+    pub fn idle(&self, need: Need) -> Option<Link> {
+        match self.expects_http1(need) {
+            true => self.pool(need).take().map(Link::Http1),
+            false => self.shared.stream().map(Link::Http2),
+        }
+    }
+
+    /// A new HTTP/1.1 connection, or a stream on an HTTP/2 connection that need not be new.
+    pub async fn connect(&self, need: Need) -> Result<Link, UpstreamError> {
+        self.in_time(async {
+            // A burst of requests waits for one HTTP/2 connection, where each could open its own.
+            let mut turn = None;
+            if !self.expects_http1(need) {
+                turn = Some(self.shared.turn_to_open().await);
+                if let Some(stream) = self.shared.stream() {
+                    return Ok(Link::Http2(stream));
+                }
+            }
+            let _turn = turn.filter(|_| !self.expects_http1(need));
+            let link = self.open(need).await?;
+            if let Link::Http2(stream) = &link {
+                self.shared.add(stream);
+            }
+            Ok(link)
+        })
+        .await
+    }
+
+    /// A new connection that no other request will use.
+    pub async fn connect_apart(&self, need: Need) -> Result<Link, UpstreamError> {
+        self.in_time(self.open(need)).await
+    }
+
+    async fn in_time(
+        &self,
+        connecting: impl Future<Output = io::Result<Link>>,
+    ) -> Result<Link, UpstreamError> {
+        let outcome = tokio::time::timeout(CONNECT_TIMEOUT.min(self.patience), connecting).await;
+        let outcome = outcome.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into()));
+        outcome.map_err(|cause| UpstreamError::Connect { server: self.url.to_string(), cause })
+    }
+
+    async fn open(&self, need: Need) -> io::Result<Link> {
+        let dialed = self.dialer.dial(need.protocol, self.patience).await?;
+        if need.protocol == Protocol::Auto {
+            self.prefers_http1.store(!dialed.is_http2, Relaxed);
+        }
+        Ok(match dialed.is_http2 {
+            true => Link::Http2(http2::Stream::open(dialed, self.url.scheme()).await?),
+            false => Link::Http1(http1::Connection::open(dialed, need.is_bulk).await?),
+        })
+    }
+
+    fn expects_http1(&self, need: Need) -> bool {
+        match need.protocol {
+            Protocol::Auto => self.prefers_http1.load(Relaxed),
+            protocol => protocol == Protocol::Http1,
+        }
+    }
+
+    fn pool(&self, need: Need) -> &Arc<Pool> {
+        if need.is_bulk { &self.bulk_pool } else { &self.pool }
+    }
+}
+
+/// gRPC-Web is not: it is made for HTTP/1.1.
+fn is_grpc<B>(request: &Request<B>) -> bool {
+    request.method() == Method::POST
+        && request.headers().get(CONTENT_TYPE).is_some_and(|kind| {
+            let rest = kind.as_bytes().strip_prefix(b"application/grpc");
+            matches!(rest, Some([] | [b'+' | b';', ..]))
+        })
+}
+
+/// One request's load on a server. Dropping it hands back the link that it holds.
+///
+/// That is safe halfway through a body too: hyper then closes an HTTP/1.1 connection, and never
+/// calls it ready again.
+#[derive(Debug)]
+pub(super) struct Lease {
+    server: Arc<Server>,
+    held: Option<(Link, Need)>,
+}
+
+impl Lease {
+    pub fn new(server: &Arc<Server>) -> Self {
+        server.in_flight.fetch_add(1, Relaxed);
+        Self { server: Arc::clone(server), held: None }
+    }
+
+    pub fn hold(&mut self, link: Link, need: Need) {
+        self.held = Some((link, need));
+    }
+
+    /// Ready when the response has been awaited for `idle_timeout`, with no call of `heard`.
+    pub fn poll_silence(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let Some((link, _)) = &mut self.held else { return Poll::Pending };
+        link.timer().poll_silence(self.server.idle_timeout, cx)
+    }
+
+    pub fn heard(&mut self) {
+        if let Some((link, _)) = &mut self.held {
+            link.timer().heard();
+        }
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.server.in_flight.fetch_sub(1, Relaxed);
+        if let Some((Link::Http1(connection), need)) = self.held.take()
+            && !connection.is_spent()
+        {
+            self.server.pool(need).put(connection);
+        }
+    }
+}
