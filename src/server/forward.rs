@@ -67,6 +67,11 @@ fn prepare(request: &mut Request<Upload>, hop: &Hop) -> Result<Context, Problem>
             Problem::new(StatusCode::BAD_REQUEST, "The request's target has no path.")
         })?;
     }
+    if let Some(target) =
+        context.route().and_then(|route| route.strip_prefix.as_ref()?.strip(request.uri()))
+    {
+        *request.uri_mut() = target;
+    }
     strip_request(request.headers_mut())?;
     versions::adapt_request(request);
     hop.introduce(context.client, request.headers_mut());
