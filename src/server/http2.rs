@@ -72,7 +72,7 @@ pub(super) async fn serve(
     };
     tokio::select! {
         biased;
-        outcome = connection => outcome,
+        outcome = &mut connection => outcome,
         () = finished => Ok(()),
     }
 }

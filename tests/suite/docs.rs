@@ -1,9 +1,12 @@
 //! Every policy that the project ships or shows loads as it is.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use tollgate::config::{self, Config, Overrides};
+use tempfile::TempDir;
+use tollgate::config::{self, Config, Errors, Overrides};
+
+use crate::support::Authority;
 
 fn files(folder: &str, extension: &str) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
@@ -19,6 +22,23 @@ fn the_shipped_policies_pass_check() {
     }
 }
 
+/// Loads `yaml` in a folder that has the certificates, keys and lists that it names.
+fn load_with_files(yaml: &str, page: &Path) -> Result<Config, Errors> {
+    let (folder, issued) = (TempDir::new().unwrap(), Authority::new().server(&["docs"]));
+    for word in yaml.split(|letter: char| !letter.is_alphanumeric() && !"-_.".contains(letter)) {
+        let contents = match word.rsplit_once('.') {
+            Some((_, "pem")) => &issued.cert,
+            Some((_, "key")) => &issued.key,
+            Some((_, "txt")) => "",
+            _ => continue,
+        };
+        fs::write(folder.path().join(word), contents).unwrap();
+    }
+    let path = folder.path().join(page.file_name().unwrap());
+    fs::write(&path, yaml).unwrap();
+    config::load(&path, &Overrides::default())
+}
+
 /// A block may leave out `upstream`, as a policy for the library does.
 #[test]
 fn every_yaml_block_in_the_docs_is_a_policy() {
@@ -31,7 +51,7 @@ fn every_yaml_block_in_the_docs_is_a_policy() {
                 lines.by_ref().map(|(_, line)| line).take_while(|line| line.trim() != "```");
             // Blank lines in front make a mistake's line number that of the page.
             let yaml = "\n".repeat(fence + 1) + &block.collect::<Vec<_>>().join("\n");
-            loads.push(config::from_str(&yaml, &path.display().to_string(), &Overrides::default()));
+            loads.push(load_with_files(&yaml, &path));
         }
     }
     assert!(!loads.is_empty());
