@@ -5,8 +5,8 @@ use std::pin::pin;
 use std::time::Duration;
 
 use futures_util::future::{Either, select};
-use http::header::{CONTENT_LENGTH, TRAILER, TRANSFER_ENCODING, UPGRADE};
-use http::{HeaderValue, Request, StatusCode, Version};
+use http::header::UPGRADE;
+use http::{Request, StatusCode, Version};
 use http_body::Body as _;
 use hyper::client::conn::TrySendError;
 use hyper::client::conn::http1::{Builder, SendRequest};
@@ -63,12 +63,9 @@ impl Connection {
         timeout: Duration,
     ) -> impl Future<Output = Outcome> {
         *request.version_mut() = Version::HTTP_11;
-        let has_body = !request.body().is_end_stream();
-        let repeatable = !has_body && request.method().is_idempotent();
+        let repeatable = request.body().is_end_stream() && request.method().is_idempotent();
         if repeatable {
             self.replay.record(&request);
-        } else if has_body {
-            choose_framing(&mut request);
         }
         let may_upgrade = request.headers().contains_key(UPGRADE);
         let upload_end = request.body_mut().end();
@@ -112,16 +109,5 @@ impl Connection {
         };
         let again = unsent.or_else(|| (repeatable && closed).then(|| self.replay.request())?);
         Box::new(Failure { error, fate, again })
-    }
-}
-
-/// Left to itself, hyper sends a `GET` without a body whose length is unknown, and drops the
-/// trailers of a body whose length is known. HTTP/2 clients can send both.
-fn choose_framing(request: &mut Request<RequestBody>) {
-    let is_unmeasured = request.body().size_hint().exact().is_none();
-    let headers = request.headers_mut();
-    if headers.contains_key(TRAILER) || (is_unmeasured && !headers.contains_key(CONTENT_LENGTH)) {
-        headers.remove(CONTENT_LENGTH);
-        headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
     }
 }
