@@ -11,11 +11,12 @@ import pkgutil
 import signal
 import subprocess
 import sys
+from dataclasses import asdict
 from pathlib import Path
 
 import suites
 from harness import BenchError, report
-from harness.bench import Bench
+from harness.bench import Bench, Sizes
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -36,6 +37,10 @@ def arguments() -> argparse.Namespace:
     add("--rounds", type=positive, default=3, help="default: 3")
     add("--seconds", type=positive, default=3, help="measured in each round; default: 3")
     add("--binary", type=Path, metavar="PATH", help="measure this, and build nothing")
+    add = parser.add_argument_group("sizes in the suite steady").add_argument
+    for name, default in asdict(Sizes()).items():
+        flag = f"--{name.replace('_', '-')}"
+        add(flag, type=positive, default=default, metavar="N", help=f"default: {default}")
     return parser.parse_args()
 
 
@@ -58,9 +63,10 @@ def main() -> None:
             contenders=options.contenders,
             rounds=options.rounds,
             seconds=options.seconds,
+            sizes=Sizes(options.reloads, options.transfer_mib, options.idle_connections),
         )
         importlib.import_module(f"suites.{options.suite}").run(bench)
-        report.setting(bench.programs, bench.rounds, bench.seconds)
+        report.setting(bench.programs, bench.rounds if bench.compared else None, bench.seconds)
     except (BenchError, OSError, subprocess.CalledProcessError) as error:
         sys.exit(f"error: {error}")
     if bench.invalid:

@@ -4,15 +4,30 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from . import BenchError, report
-from .load import WRK, Workload
+from .load import Workload
 from .measure import Contender, Figures, InvalidRunError, measure
 from .stage import NGINX, REDIS_SERVER, stage
 from .system import Program
 
-Named = TypeVar("Named", Workload, Contender)
+
+class HasName(Protocol):
+    @property
+    def name(self) -> str: ...
+
+
+Named = TypeVar("Named", bound=HasName)
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """Of the trials in the suite `steady`."""
+
+    reloads: int = 100
+    transfer_mib: int = 2048
+    idle_connections: int = 10_000
 
 
 @dataclass
@@ -22,8 +37,10 @@ class Bench:
     contenders: list[str]
     rounds: int
     seconds: int
+    sizes: Sizes
     programs: set[Program] = field(default_factory=set)
     """What has taken part, for the list of versions."""
+    compared: bool = False
     invalid: bool = False
 
     @property
@@ -32,9 +49,11 @@ class Bench:
 
     def compare(self, workloads: Sequence[Workload], contenders: Sequence[Contender]) -> None:
         """Prints tables for each chosen workload, with a row for each chosen contender."""
-        self.programs |= {NGINX, REDIS_SERVER, WRK}
+        self.programs |= {NGINX, REDIS_SERVER}
+        self.compared = True
         present = [each for each in chosen(contenders, self.contenders) if self.enlist(each)]
         for workload in chosen(workloads, self.workloads):
+            self.programs.add(workload.tool)
             report.comparison(workload, self.interleave(workload, present))
 
     def enlist(self, contender: Contender) -> bool:

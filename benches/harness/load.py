@@ -2,8 +2,9 @@
 
 import json
 import subprocess
+from contextlib import closing
 from dataclasses import dataclass
-from http.client import HTTPConnection
+from http.client import HTTPConnection, HTTPSConnection
 from pathlib import Path
 
 from .stage import Stage
@@ -24,6 +25,12 @@ class Tally:
     p99_us: int
     statuses: dict[str, int]
     """Responses by status; empty unless they were inspected."""
+    overrun: float = 0
+    """Seconds that it took beyond those asked for."""
+
+    @classmethod
+    def from_wrk(cls, said: str) -> "Tally":
+        return cls(**json.loads(said.splitlines()[-1]))
 
     @property
     def admitted(self) -> int:
@@ -42,25 +49,42 @@ class Workload:
     burst: int
     refuses: bool = False
     connections: int = 128
+    tls: bool = False
+
+    @property
+    def tool(self) -> Program:
+        return WRK
 
     @property
     def window(self) -> int:
         """For limiters that count in windows: `burst` in this many seconds is the same rate."""
         return max(1, self.burst // self.rate)
 
+    def origin(self, stage: Stage) -> str:
+        return f"{'https' if self.tls else 'http'}://127.0.0.1:{stage.gateway_port}"
+
+    def connect(self, stage: Stage) -> HTTPConnection:
+        if self.tls:
+            context = stage.certificate.trusted
+            return HTTPSConnection("127.0.0.1", stage.gateway_port, timeout=5, context=context)
+        return HTTPConnection("127.0.0.1", stage.gateway_port, timeout=5)
+
     def is_served(self, stage: Stage) -> bool:
         """Some gateways listen before they have loaded their routes."""
-        connection = HTTPConnection("127.0.0.1", stage.gateway_port, timeout=5)
-        try:
-            connection.request("GET", "/v1/items", headers={"X-Api-Key": "probe"})
-            return connection.getresponse().status == 200
-        finally:
-            connection.close()
+        with closing(self.connect(stage)) as connection:
+            return self.is_served_on(connection)
+
+    def is_served_on(self, connection: HTTPConnection) -> bool:
+        connection.request("GET", "/v1/items", headers={"X-Api-Key": "probe"})
+        response = connection.getresponse()
+        response.read()
+        return response.status == 200
+
+    def command(self, stage: Stage, seconds: int) -> list[str]:
+        command = WRK.command("-t1", f"-c{self.connections}", f"-d{seconds}s", "-s", str(SCRIPT))
+        return pinned(DRIVING_CORE, [*command, self.origin(stage), "--", str(self.clients)])
 
     def send(self, stage: Stage, seconds: int, *, inspect: bool = False) -> Tally:
         """Inspecting each response slows wrk down, so measured load goes without."""
-        command = WRK.command("-t1", f"-c{self.connections}", f"-d{seconds}s", "-s", str(SCRIPT))
-        command += [f"http://127.0.0.1:{stage.gateway_port}", "--", str(self.clients)]
-        command += ["inspect"] if inspect else []
-        said = subprocess.check_output(pinned(DRIVING_CORE, command), text=True)
-        return Tally(**json.loads(said.splitlines()[-1]))
+        command = self.command(stage, seconds) + (["inspect"] if inspect else [])
+        return Tally.from_wrk(subprocess.check_output(command, text=True))

@@ -71,7 +71,7 @@ def measure(stage: Stage, contender: Contender, workload: Workload, seconds: int
     return Figures(
         cpu_us=(own + store) / tally.requests * 1e6,
         redis_us=store / tally.requests * 1e6,
-        per_second=tally.requests / seconds,
+        per_second=tally.requests / (seconds + tally.overrun),
         p99_ms=tally.p99_us / 1e3,
         refused=tally.refused / tally.requests,
         rss_mib=rss_mib,

@@ -20,10 +20,17 @@ def pool(stage: Stage) -> str:
         keepalive 512; keepalive_requests 100000000; }}"""
 
 
-def nginx_local(stage: Stage, workload: Workload) -> list[str]:
+def listen(stage: Stage, workload: Workload) -> str:
+    if not workload.tls:
+        return f"listen 127.0.0.1:{stage.gateway_port};"
+    return f"""listen 127.0.0.1:{stage.gateway_port} ssl http2; ssl_protocols TLSv1.3;
+        ssl_certificate {stage.certificate.cert}; ssl_certificate_key {stage.certificate.key};"""
+
+
+def nginx_local(stage: Stage, workload: Workload, tuning: str = "") -> list[str]:
     http = f"""{pool(stage)} limit_req_status 429;
     limit_req_zone $http_x_api_key zone=z:32m rate={workload.rate}r/s;
-    server {{ listen 127.0.0.1:{stage.gateway_port};
+    server {{ {listen(stage, workload)} {tuning}
         location / {{ limit_req zone=z burst={workload.burst} nodelay; {PASS} }} }}"""
     return nginx(stage.folder, "local", http)
 

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import statistics
 import sys
 from collections.abc import Iterable
 
@@ -33,15 +34,20 @@ def comparison(workload: Workload, results: dict[Contender, list[Figures]]) -> N
     head = ["gateway", "µs CPU/request", "range", "in Redis", "req/s", "p99 ms", "refused", "MiB"]
     table(head, [row(contender, rounds) for contender, rounds in results.items()])
 
-    cpu = {contender: median(rounds).cpu_us for contender, rounds in results.items()}
     baselines = [contender for contender in results if contender.baseline]
     ratios = [
-        [contender.name, *(f"{cpu[baseline] / cpu[contender]:.2f}x" for baseline in baselines)]
+        [contender.name, *(ratio(results[each], results[contender]) for each in baselines)]
         for contender in results
         if not contender.baseline
     ]
     if baselines and ratios:
         table(["CPU of column ÷ row", *(baseline.name for baseline in baselines)], ratios)
+
+
+def ratio(baseline: list[Figures], contender: list[Figures]) -> str:
+    """Each round is compared with itself, since a machine's speed drifts between rounds."""
+    rounds = zip(baseline, contender, strict=True)
+    return f"{statistics.median(theirs.cpu_us / ours.cpu_us for theirs, ours in rounds):.2f}x"
 
 
 def row(contender: Contender, rounds: list[Figures]) -> list[str]:
@@ -58,12 +64,16 @@ def row(contender: Contender, rounds: list[Figures]) -> list[str]:
     ]
 
 
-def setting(programs: Iterable[Program], rounds: int, seconds: int) -> None:
+def setting(programs: Iterable[Program], rounds: int | None, seconds: int) -> None:
     """What someone needs to know to repeat the run."""
     versions = sorted(f"{program.name} {program.version()}" for program in programs)
     gib = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
     paragraph("### Setting")
-    print(f"- Rounds: {rounds} of {seconds} s. Figures are medians; MiB is the gateway's peak RSS.")
+    if rounds:
+        print(
+            f"- Rounds: {rounds} of {seconds} s. Figures are medians, and a ratio is the median of",
+            "each round's own; MiB is the gateway's peak RSS.",
+        )
     print(f"- Versions: {', '.join(versions)}.")
     print(
         f"- Machine: {proc_field('cpuinfo', 'model name')}, {platform.machine()},",

@@ -1,11 +1,13 @@
 """What surrounds a gateway while it is measured: the upstream, Redis and a folder for files."""
 
 import re
+import ssl
 import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from .system import DRIVING_CORE, MEASURED_CORE, Program, Server, reserved_port, server
@@ -13,6 +15,9 @@ from .system import DRIVING_CORE, MEASURED_CORE, Program, Server, reserved_port,
 NGINX = Program.find("nginx", "-v")
 REDIS_SERVER = Program.find("redis-server")
 REDIS_CLI = Program.find("redis-cli")
+OPENSSL = Program.find("openssl", "version")
+
+LARGE_BYTES = 2**20
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,13 @@ class Redis:
 
 
 @dataclass(frozen=True)
+class Certificate:
+    cert: str
+    key: str
+    trusted: ssl.SSLContext
+
+
+@dataclass(frozen=True)
 class Stage:
     folder: Folder
     tollgate: Program
@@ -51,10 +63,23 @@ class Stage:
     upstream_port: int
     gateway_port: int
 
+    @cached_property
+    def certificate(self) -> Certificate:
+        """ECDSA P-256, for 127.0.0.1."""
+        cert, key = (str(self.folder.path / name) for name in ("site.pem", "site.key"))
+        command = OPENSSL.command("req", "-x509", "-nodes", "-out", cert, "-keyout", key)
+        command += ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-subj", "/CN=bench"]
+        command += ["-addext", "subjectAltName=IP:127.0.0.1"]
+        subprocess.run(command, check=True, capture_output=True)
+        return Certificate(cert, key, ssl.create_default_context(cafile=cert))
 
-def nginx(folder: Folder, name: str, http: str, modules: str = "") -> list[str]:
-    """The command for one nginx process that logs nothing."""
-    config = f"""{modules} daemon off; master_process off; pid {folder.path}/{name}.pid;
+
+def nginx(
+    folder: Folder, name: str, http: str, modules: str = "", *, master: bool = False
+) -> list[str]:
+    """The command for an nginx with one worker, which logs nothing."""
+    config = f"""{modules} daemon off; master_process {"on" if master else "off"};
+    pid {folder.path}/{name}.pid;
     error_log /dev/null crit;
     events {{ worker_connections 8192; }}
     http {{ access_log off; keepalive_requests 100000000; {http} }}"""
@@ -75,8 +100,15 @@ def stage(tollgate: Program) -> Iterator[Stage]:
         folder = Folder(Path(stack.enter_context(tempfile.TemporaryDirectory())))
         gateway, upstream, store = (stack.enter_context(reserved_port()) for _ in range(3))
         body = f'{{"items":"{"x" * 200}"}}'
-        api = f"""server {{ listen 127.0.0.1:{upstream};
-            location / {{ default_type application/json; return 200 '{body}'; }} }}"""
+        folder.write("large", "x" * LARGE_BYTES)
+        # `return` would answer an upload without waiting for it. A proxy reads it all first.
+        api = f"""upstream self {{ server 127.0.0.1:{upstream}; keepalive 32; }}
+        server {{ listen 127.0.0.1:{upstream};
+            location / {{ default_type application/json; return 200 '{body}'; }}
+            location = /large {{ root {folder.path}; sendfile on; }}
+            location = /upload {{ client_max_body_size 2m; client_body_buffer_size 2m;
+                proxy_pass http://self/; proxy_http_version 1.1; proxy_pass_request_body off;
+                proxy_set_header Connection ""; proxy_set_header Content-Length ""; }} }}"""
         command = nginx(folder, "upstream", api)
         stack.enter_context(server(command, upstream, DRIVING_CORE, folder.log("upstream")))
         yield Stage(folder, tollgate, stack.enter_context(redis(folder, store)), upstream, gateway)

@@ -84,9 +84,14 @@ class Server:
         fields = Path(f"/proc/{self.process.pid}/stat").read_text().rsplit(")", 1)[1].split()
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
+    def rss_mib(self) -> float:
+        return self.status_mib("VmRSS")
+
     def peak_rss_mib(self) -> float:
-        kib = proc_field(f"{self.process.pid}/status", "VmHWM")
-        return int(kib.removesuffix("kB")) / 1024
+        return self.status_mib("VmHWM")
+
+    def status_mib(self, field: str) -> float:
+        return int(proc_field(f"{self.process.pid}/status", field).removesuffix("kB")) / 1024
 
 
 @contextmanager
