@@ -150,3 +150,17 @@ async fn an_oversized_head_gets_431() {
     assert!(raw(gateway.address(), request).await.starts_with("HTTP/1.1 431"));
     assert_eq!(upstream.count(), 0);
 }
+
+#[tokio::test]
+async fn a_401_names_the_scheme_that_the_limit_reads() {
+    for (by, scheme) in
+        [("header.X-Key or bearer", "Bearer"), ("basic", "Basic"), ("query.k", "ApiKey")]
+    {
+        let policy =
+            format!("limits: {{api: {{rate: 9/s, by: {by}, missing: reject}}}}\nalways: api");
+        let (gateway, _upstream) = before_echo(&policy);
+        let reply = gateway.get("/").await;
+        assert_eq!(reply.status, 401);
+        assert_eq!(reply.header("www-authenticate").unwrap(), format!("{scheme} realm=\"api\""));
+    }
+}
