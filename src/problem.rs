@@ -50,11 +50,6 @@ impl Problem {
         Self { retry, ..self }
     }
 
-    /// As a problem document, for a client whose dialect is not known.
-    pub fn into_response<B: From<Bytes>>(self) -> Response<B> {
-        self.answer(Dialect::Http)
-    }
-
     pub fn answer<B: From<Bytes>>(self, dialect: Dialect) -> Response<B> {
         self.respond(dialect, "about:blank", &[])
     }

@@ -8,10 +8,11 @@ use bytes::Bytes;
 use http::{Request, Response};
 use http_body::Body;
 use tower::{BoxError, Service, ServiceBuilder};
+use tower_http::set_header::SetRequestHeaderLayer;
 
 use super::forward::forward;
 use super::forwarding::Hop;
-use super::request_id;
+use super::request_id::{self, X_REQUEST_ID};
 use super::shutdown::Shutdown;
 use super::upload::{RefuseOversized, Upload};
 use crate::gateway::Gateway;
@@ -49,7 +50,7 @@ pub(super) fn build(
     let hop = Arc::new(Hop::new(peer.ip(), secure, shutdown));
     ServiceBuilder::new()
         // Give the request an id, unless it has one.
-        .map_request(request_id::ensure)
+        .layer(SetRequestHeaderLayer::if_not_present(X_REQUEST_ID.clone(), request_id::random))
         // Refuse a body that is declared too large, before anything is charged.
         .layer_fn(RefuseOversized)
         // Say whom it came from.

@@ -25,7 +25,7 @@ use tower::{BoxError, Service};
 
 use super::activity::{Activity, Busy};
 use crate::middleware::Checked;
-use crate::problem::Problem;
+use crate::problem::{Dialect, Problem};
 use crate::units::Size;
 use crate::upstream::UploadError;
 
@@ -172,8 +172,7 @@ where
             return Either::Left(self.0.call(request));
         };
         let detail = format!("The request's body is larger than {max}.");
-        Either::Right(ready(
-            Ok(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail).into_response()),
-        ))
+        let problem = Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail);
+        Either::Right(ready(Ok(problem.answer(Dialect::of(request.headers())))))
     }
 }

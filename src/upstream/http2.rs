@@ -169,11 +169,10 @@ impl Stream {
         }
         let unsent = failed.take_message().is_some();
         let error = failed.into_error();
-        // hyper does not export the type of this cause, so its text has to do.
-        let cause = error.source().map(ToString::to_string).unwrap_or_default();
-        let fate = if unsent || NEVER_PROCESSED.iter().any(|start| cause.starts_with(start)) {
+        let cause = error.source().and_then(|cause| cause.downcast_ref::<h2::Error>());
+        let fate = if unsent || cause.is_some_and(was_never_processed) {
             Fate::Declined
-        } else if self.reused && !cause.starts_with(ONE_STREAM) {
+        } else if self.reused && !cause.is_some_and(h2::Error::is_reset) {
             Fate::Stale
         } else {
             Fate::Failed
@@ -193,11 +192,10 @@ impl Stream {
 }
 
 /// `REFUSED_STREAM`, and a `GOAWAY` that leaves the stream out (RFC 9113, 8.7).
-const NEVER_PROCESSED: [&str; 2] = [
-    "stream error received: refused stream",
-    "connection error received: not a result of an error",
-];
-const ONE_STREAM: &str = "stream error";
+fn was_never_processed(error: &h2::Error) -> bool {
+    let reason = if error.is_go_away() { h2::Reason::NO_ERROR } else { h2::Reason::REFUSED_STREAM };
+    error.is_remote() && error.reason() == Some(reason)
+}
 
 impl Drop for Stream {
     fn drop(&mut self) {

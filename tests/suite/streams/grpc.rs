@@ -88,6 +88,7 @@ async fn the_gateways_other_answers_have_their_own_statuses() {
         (format!("upstream: {closed}\n{keyed}"), "16"),
         (format!("upstream: {{servers: ['{}'], timeout: 50ms}}", silent.url), "4"),
         (elsewhere, "12"),
+        (format!("upstream: {closed}\nserver: {{max_body_size: 1B}}"), "8"),
     ] {
         let gateway = crate::support::Gateway::start(&policy);
         let mut client = Http2::connect(gateway.address()).await;
