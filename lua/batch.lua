@@ -4,7 +4,7 @@
 --   ARGV[2]  the charges, op after op. Each has: verb, how many more its op has, rule, key, cost, owner, at
 --   reply    the time; then, unless the deadline had passed, a byte and the verdicts
 
-local HEAD, RULE, CHARGE, VERDICT = "<ddd", "<BBBBBdddd", "<BHHHddd", "<Bddd"
+local HEAD, RULE, CHARGE, VERDICT = "<ddd", "<BBBBBdddddd", "<BHHHddd", "<Bddd"
 
 local deadline, offset
 deadline, now, grace, offset = unpack_from(HEAD, ARGV[1])
@@ -19,13 +19,14 @@ end
 
 local rules, built = {}, {}
 while offset <= #ARGV[1] do
-  local code, keys, binds, bans_on_refusal, counts, amount, period, capacity, ban_span
-  code, keys, binds, bans_on_refusal, counts, amount, period, capacity, ban_span, offset =
+  local code, keys, binds, bans_on_refusal, counts, amount, period, capacity, ban_span, closes, closes_next, next =
     unpack_from(RULE, ARGV[1], offset)
+  offset = next
   local algorithm = built[code] or algorithms[code]()
   built[code] = algorithm
   rules[#rules + 1] = {
     amount = amount, period = period, capacity = capacity, ban = ban_span, keys = keys,
+    closes = closes, closes_next = closes_next,
     binds = binds == 1, bans_on_refusal = bans_on_refusal == 1, counts = counts == 1, slots = code == 5,
     open = algorithm.open, wait_for = algorithm.wait_for, take = algorithm.take,
     give_back = algorithm.give_back, close = algorithm.close,

@@ -1,9 +1,13 @@
 //! Real and virtual time, in whole microseconds.
 
+use std::collections::BTreeMap;
 use std::ops::{Add, Sub};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
+
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
 
 /// A length of time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -114,26 +118,64 @@ impl Clock {
             Self::Virtual(clock) => clock.now(),
         }
     }
+
+    pub async fn sleep(&self, span: Span) {
+        match self {
+            Self::System => tokio::time::sleep(span.into()).await,
+            Self::Virtual(clock) => clock.sleep(span).await,
+        }
+    }
 }
 
 /// A clock that moves only when told to. Clones share one time.
 #[derive(Clone, Debug)]
-pub struct VirtualClock(Arc<AtomicU64>);
+pub struct VirtualClock(Arc<Virtual>);
+
+#[derive(Debug)]
+struct Virtual {
+    now: AtomicU64,
+    sleepers: Mutex<BTreeMap<Micros, Vec<oneshot::Sender<()>>>>,
+}
 
 impl VirtualClock {
     pub fn starting_at(start: Micros) -> Self {
-        Self(Arc::new(AtomicU64::new(start.0)))
+        Self(Arc::new(Virtual { now: AtomicU64::new(start.0), sleepers: Mutex::default() }))
     }
 
     pub fn now(&self) -> Micros {
-        Micros(self.0.load(Ordering::Relaxed))
+        Micros(self.0.now.load(Ordering::Relaxed))
     }
 
     pub fn set(&self, now: Micros) {
-        self.0.store(now.0, Ordering::Relaxed);
+        let mut sleepers = self.0.sleepers.lock();
+        self.0.now.store(now.0, Ordering::Relaxed);
+        // Dropping its sender wakes a sleeper.
+        while let Some(due) = sleepers.first_entry().filter(|first| *first.key() <= now) {
+            due.remove();
+        }
     }
 
     pub fn advance(&self, span: Span) {
-        self.0.fetch_add(span.0, Ordering::Relaxed);
+        self.set(self.now() + span);
+    }
+
+    /// When the next sleeper is due, so that a simulation can skip to there.
+    pub fn next_wake(&self) -> Option<Micros> {
+        let mut sleepers = self.0.sleepers.lock();
+        while let Some(first) = sleepers.first_entry() {
+            if !first.get().iter().all(oneshot::Sender::is_closed) {
+                return Some(*first.key());
+            }
+            first.remove();
+        }
+        None
+    }
+
+    async fn sleep(&self, span: Span) {
+        if span > Span::ZERO {
+            let (sleeper, woken) = oneshot::channel();
+            self.0.sleepers.lock().entry(self.now() + span).or_default().push(sleeper);
+            let _ = woken.await;
+        }
     }
 }

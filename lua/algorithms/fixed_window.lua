@@ -36,7 +36,9 @@ algorithms[3] = function()
 
   local function take(count, at)
     if used == 0 then
-      opened, closes = at, at + rule.period
+      -- Lua knows no time zones, so a calendar's rule brings the next two ends of its windows.
+      local on_calendar = rule.closes > now and rule.closes or rule.closes_next > now and rule.closes_next
+      opened, closes = at, on_calendar or at + rule.period
     end
     used, changed = used + count, true
     return used

@@ -1,5 +1,7 @@
 //! What the engine answers.
 
+use std::sync::Arc;
+
 use crate::clock::Span;
 use crate::limit::{Charge, Charges, Verdict, Verdicts};
 
@@ -8,12 +10,6 @@ use crate::limit::{Charge, Charges, Verdict, Verdicts};
 pub struct Decision {
     charges: Charges,
     verdicts: Verdicts,
-}
-
-/// The request may go ahead, and has been charged.
-#[derive(Debug)]
-pub struct Permit {
-    pub decision: Decision,
 }
 
 /// The request may not go ahead, and has been charged nothing.
@@ -44,11 +40,21 @@ impl Decision {
         self.refusing().min_by_key(|(_, verdict)| std::cmp::Reverse(wait(verdict)))
     }
 
-    #[expect(clippy::result_large_err, reason = "both sides hold a decision")]
-    pub(super) fn conclude(self) -> Result<Permit, Refusal> {
-        if self.refusing().next().is_some() {
-            return Err(Refusal::Limited(self));
+    /// In an admitted request's decision, the flag and shadow limits that it is over.
+    pub fn overrun(&self) -> impl Iterator<Item = (&Charge, &Verdict)> {
+        self.iter().filter(|(charge, verdict)| !verdict.allows() && !charge.terms.binds())
+    }
+
+    /// In an admitted request's decision, what it was charged.
+    pub(super) fn taken(&self) -> impl Iterator<Item = (&Charge, &Verdict)> {
+        self.iter().filter(|(_, verdict)| verdict.allows())
+    }
+
+    /// Puts `charge` in the place of its limit's, with a changed verdict.
+    pub(super) fn revise(&mut self, charge: &Charge, change: impl FnOnce(Verdict) -> Verdict) {
+        let mut all = self.charges.iter_mut().zip(&mut self.verdicts);
+        if let Some((own, verdict)) = all.find(|(own, _)| Arc::ptr_eq(&own.terms, &charge.terms)) {
+            (*own, *verdict) = (charge.clone(), change(*verdict));
         }
-        Ok(Permit { decision: self })
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{Decision, Refusal};
 use crate::clock::Clock;
-use crate::limit::{OnStoreError, Op};
+use crate::limit::{Charge, OnStoreError, Op, Verdicts};
 use crate::store::{MemoryStore, StoreSettings};
 
 #[derive(Debug)]
@@ -15,14 +15,32 @@ impl Fallback {
         Self { local: MemoryStore::new(StoreSettings::DEFAULT_MAX_BUDGETS, clock) }
     }
 
-    #[expect(clippy::result_large_err, reason = "both sides hold a decision")]
-    pub fn decide(&self, mut op: Op) -> Result<Decision, Refusal> {
-        let mut all_terms = op.charges.iter().map(|charge| &charge.terms);
-        if all_terms.any(|terms| terms.on_store_error == OnStoreError::Deny && terms.binds()) {
+    /// Leaves in `op` the charges that were decided.
+    #[expect(clippy::result_large_err, reason = "a refusal holds a decision")]
+    pub fn admit(&self, op: &mut Op) -> Result<Verdicts, Refusal> {
+        let denies = |charge: &Charge| match charge.terms.on_store_error {
+            // Another gateway may hold the lock.
+            OnStoreError::Local => charge.is_slot() && charge.terms.rule().capacity() == 1,
+            OnStoreError::Allow => false,
+            OnStoreError::Deny => true,
+        };
+        if op.charges.iter().any(|charge| charge.terms.binds() && denies(charge)) {
             return Err(Refusal::StoreAway);
         }
+        Ok(self.run(op))
+    }
+
+    pub fn peek(&self, mut op: Op) -> Decision {
+        let verdicts = self.run(&mut op);
+        Decision::new(op.charges, verdicts)
+    }
+
+    pub fn follow_up(&self, op: &Op) {
+        self.local.run(op);
+    }
+
+    fn run(&self, op: &mut Op) -> Verdicts {
         op.charges.retain(|charge| charge.terms.on_store_error == OnStoreError::Local);
-        let verdicts = self.local.run(&op);
-        Ok(Decision::new(op.charges, verdicts))
+        self.local.run(op)
     }
 }

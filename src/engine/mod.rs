@@ -1,11 +1,22 @@
 //! Turns a request's charges into a permit or a refusal. Knows no HTTP.
 
+mod attempt;
 mod decision;
 mod fallback;
+mod leases;
+mod permit;
+mod queues;
 mod remembered;
+mod waiting;
 
-pub use self::decision::{Decision, Permit, Refusal};
+use std::sync::Arc;
+
+pub use self::decision::{Decision, Refusal};
 use self::fallback::Fallback;
+use self::leases::Leases;
+pub use self::permit::{Permit, Reserved};
+pub use self::queues::DEFAULT_MAX_WAITING;
+use self::queues::Queues;
 use self::remembered::Remembered;
 use crate::clock::Clock;
 use crate::limit::{Charges, Op, Verb};
@@ -17,6 +28,9 @@ pub struct Engine {
     store: Store,
     /// For a store that is a round trip away, and can fail.
     remote: Option<Remote>,
+    leases: Leases,
+    queues: Queues,
+    clock: Clock,
 }
 
 #[derive(Debug)]
@@ -26,43 +40,51 @@ struct Remote {
 }
 
 impl Engine {
-    pub async fn start(settings: &StoreSettings, clock: Clock) -> Result<Self, StartError> {
+    pub async fn start(settings: &StoreSettings, clock: Clock) -> Result<Arc<Self>, StartError> {
         let store = Store::open(settings, clock.clone()).await?;
         let remote = matches!(store, Store::Redis(_)).then(|| Remote {
             remembered: Remembered::new(clock.clone()),
-            fallback: Fallback::new(clock),
+            fallback: Fallback::new(clock.clone()),
         });
-        Ok(Self { store, remote })
+        let (leases, queues) = (Leases::new(), Queues::new());
+        let engine = Arc::new(Self { store, remote, leases, queues, clock });
+        engine.keep_leases();
+        Ok(engine)
     }
 
     pub fn store(&self) -> &Store {
         &self.store
     }
 
-    /// Returns once the store has run what was queued for it.
-    pub async fn stop(&self) {
-        self.store.flush().await;
+    /// Bounds the requests that `wait` holds. One budget gets a tenth of them.
+    pub fn set_max_waiting(&self, requests: usize) {
+        self.queues.set_bound(requests);
     }
 
-    /// Takes all of the charges or none.
-    pub async fn admit(&self, charges: Charges) -> Result<Permit, Refusal> {
-        let op = Op::new(Verb::Admit, charges);
-        let Some(Remote { remembered, fallback }) = &self.remote else {
-            let verdicts = self.store.run(&op).await.map_err(|_| Refusal::StoreAway)?;
-            return Decision::new(op.charges, verdicts).conclude();
-        };
-        let asked = remembered.now();
-        if let Some(verdicts) = remembered.recall(&op.charges, asked) {
-            return Decision::new(op.charges, verdicts).conclude();
+    /// Takes all of the charges or none, after waiting if their limits say so.
+    ///
+    /// Dropping the future leaves no slot or reserve behind.
+    pub async fn admit(self: &Arc<Self>, charges: Charges) -> Result<Permit, Refusal> {
+        if charges.iter().any(|charge| charge.terms.wait.is_some()) {
+            // Boxed, so that it does not enlarge the future of every request.
+            return Box::pin(self.admit_waiting(charges)).await;
         }
-        let decision = match self.store.run(&op).await {
-            Ok(verdicts) => {
-                let decision = Decision::new(op.charges, verdicts);
-                remembered.note(&decision, asked);
-                decision
-            }
-            Err(_) => fallback.decide(op)?,
-        };
-        decision.conclude()
+        self.attempt(charges).await
+    }
+
+    /// What the charges would meet now. A limit that cannot say without its store is left out.
+    pub async fn peek(&self, charges: Charges) -> Decision {
+        let op = Op::new(Verb::Peek, charges);
+        match (self.store.run(&op).await, &self.remote) {
+            (Ok(verdicts), _) => Decision::new(op.charges, verdicts),
+            (Err(_), Some(remote)) => remote.fallback.peek(op),
+            (Err(_), None) => Decision::default(),
+        }
+    }
+
+    /// Frees the slots that are still held, and returns once the store has run what was queued.
+    pub async fn stop(&self) {
+        self.leases.for_each(Verb::Refund, |op, place| self.follow_up(op, place));
+        self.store.flush().await;
     }
 }

@@ -43,10 +43,6 @@ impl Remembered {
         Self { refusals: Cache::new(CAPACITY), until: AtomicU64::new(0), hasher, clock }
     }
 
-    pub fn now(&self) -> Micros {
-        self.clock.now()
-    }
-
     pub fn recall(&self, charges: &[Charge], now: Micros) -> Option<Verdicts> {
         if now.0 >= self.until.load(Ordering::Relaxed) {
             return None;
@@ -68,7 +64,8 @@ impl Remembered {
         let Some(lasts) = stands.min().filter(|lasts| *lasts > Span::ZERO) else { return };
         let lasts = lasts.min(LONGEST);
         let key = self.key(decision.iter().map(|(charge, _)| charge));
-        let memory = Memory { decision: decision.clone(), asked, answered: self.now(), lasts };
+        let memory =
+            Memory { decision: decision.clone(), asked, answered: self.clock.now(), lasts };
         self.refusals.insert(key, Arc::new(memory));
         self.until.fetch_max((asked + lasts).0, Ordering::Relaxed);
     }

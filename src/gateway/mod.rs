@@ -20,7 +20,7 @@ use crate::upstream::{Upstream, UpstreamSettings};
 /// A process has one. The engine outlives reloads, and with it all usage.
 #[derive(Debug)]
 pub struct Gateway {
-    engine: Engine,
+    engine: Arc<Engine>,
     snapshot: ArcSwap<Snapshot>,
     reloading: Reloading,
     draining: AtomicBool,
@@ -73,7 +73,7 @@ impl Gateway {
         Ok(gateway)
     }
 
-    pub fn engine(&self) -> &Engine {
+    pub fn engine(&self) -> &Arc<Engine> {
         &self.engine
     }
 

@@ -74,6 +74,8 @@ pub struct Terms {
     name: Box<str>,
     rule: Rule,
     scopes: [Scope; 3],
+    /// The limit's place in its policy, where the rest of its keys are.
+    pub index: usize,
     pub on_store_error: OnStoreError,
     pub on_limit: OnLimit,
     pub reserve: Reserve,
@@ -96,6 +98,7 @@ impl Terms {
         let shape = match rule.algorithm() {
             Algorithm::SlidingWindow => format!("w{millis}"),
             Algorithm::TokenBucket => format!("b{millis}"),
+            Algorithm::FixedWindow if rule.calendar().is_some() => format!("c{millis}"),
             Algorithm::FixedWindow => format!("f{millis}"),
             Algorithm::SlidingLog => format!("l{millis}"),
             Algorithm::Concurrent => "slots".into(),
@@ -109,6 +112,7 @@ impl Terms {
                 salt: u128::from_le_bytes(Digest::of([(0, text.as_bytes())]).0),
                 text: text.into(),
             }),
+            index: 0,
             on_store_error: OnStoreError::default(),
             on_limit: OnLimit::default(),
             reserve: Reserve::default(),
@@ -147,7 +151,11 @@ impl Terms {
     /// Whether the store starts the ban as it refuses. A request that may wait is not refused
     /// yet, and under `count` only a counted response starts one.
     pub fn bans_on_refusal(&self) -> bool {
-        self.ban.is_some() && self.wait.is_none() && self.reserve != Reserve::Count
+        self.ban.is_some() && self.wait.is_none() && !self.counts()
+    }
+
+    pub fn counts(&self) -> bool {
+        self.reserve == Reserve::Count
     }
 
     /// Whether units can come back before their time.
@@ -165,6 +173,11 @@ pub struct Charge {
 }
 
 impl Charge {
+    /// Whether this takes a slot of a `concurrent` limit.
+    pub fn is_slot(&self) -> bool {
+        self.cost > 0 && self.terms.rule.algorithm() == Algorithm::Concurrent
+    }
+
     /// Tells this record from every other, as its key does in Redis.
     pub fn id(&self, part: Part) -> u128 {
         u128::from_le_bytes(self.client.0) ^ self.terms.scopes[part as usize].salt

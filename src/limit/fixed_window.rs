@@ -26,9 +26,11 @@ impl Usage for FixedWindow {
         self.closes - now
     }
 
-    fn take(&mut self, units: Units, rule: &Rule, _: Micros) {
+    fn take(&mut self, units: Units, rule: &Rule, now: Micros) {
         if self.used == 0 {
-            (self.opened, self.closes) = (units.at, units.at + rule.rate().period);
+            let closes = rule.calendar().map(|calendar| calendar.closes(now));
+            (self.opened, self.closes) =
+                (units.at, closes.unwrap_or(units.at + rule.rate().period));
         }
         self.used += units.count;
     }

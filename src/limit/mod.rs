@@ -3,6 +3,7 @@
 //! `lua/` holds the same logic for Redis, file for file, and a property test keeps the two equal.
 
 mod budget;
+mod calendar;
 mod charge;
 mod fixed_window;
 mod op;
@@ -14,6 +15,7 @@ mod verbs;
 mod verdict;
 
 pub use budget::Budget;
+pub use calendar::Calendar;
 pub use charge::{Charge, Charges, Digest, OnLimit, OnStoreError, Part, Reserve, Terms};
 pub use op::{Op, Owner, Verb};
 pub use rule::{Algorithm, Rule, RuleError};

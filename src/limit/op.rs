@@ -1,6 +1,6 @@
 //! What a store can be asked to do.
 
-use super::Charges;
+use super::{Charge, Charges};
 use crate::clock::Micros;
 
 /// Tells one request's slots from another's. It stays below 2^53, where Lua is exact.
@@ -41,6 +41,10 @@ pub struct Op {
 impl Op {
     pub fn new(verb: Verb, charges: Charges) -> Self {
         Self { verb, charges, owner: Owner::default(), at: Micros::default() }
+    }
+
+    pub fn of(verb: Verb, charge: Charge) -> Self {
+        Self::new(verb, smallvec::smallvec![charge])
     }
 
     pub fn by(self, owner: Owner) -> Self {

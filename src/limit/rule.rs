@@ -1,5 +1,8 @@
 //! How a budget is spent and renewed.
 
+use jiff::tz::TimeZone;
+
+use super::Calendar;
 use crate::clock::Span;
 use crate::units::Rate;
 
@@ -19,6 +22,7 @@ pub struct Rule {
     algorithm: Algorithm,
     rate: Rate,
     capacity: u64,
+    calendar: Option<Calendar>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -37,6 +41,10 @@ pub enum RuleError {
     SlowRefill,
     #[error("only token_bucket has a burst")]
     BurstWithoutBucket,
+    #[error("only fixed_window follows a calendar")]
+    CalendarWithoutWindow,
+    #[error("a calendar's period is a month, a week, a day, an hour, or minutes that divide one")]
+    CalendarPeriod,
 }
 
 impl Rule {
@@ -54,10 +62,12 @@ impl Rule {
             (Algorithm::TokenBucket, Some(0)) => RuleError::EmptyBucket,
             (Algorithm::TokenBucket, Some(_)) if rate.amount == 0 => RuleError::NoRefill,
             (Algorithm::TokenBucket, Some(_)) if refill > century => RuleError::SlowRefill,
-            (Algorithm::TokenBucket, _) => return Ok(Self { algorithm, rate, capacity }),
+            (Algorithm::TokenBucket, _) => {
+                return Ok(Self { algorithm, rate, capacity, calendar: None });
+            }
             (_, Some(_)) => RuleError::BurstWithoutBucket,
             (Algorithm::SlidingLog, _) if capacity > Self::MAX_LOG => RuleError::LogTooLong,
-            _ => return Ok(Self { algorithm, rate, capacity }),
+            _ => return Ok(Self { algorithm, rate, capacity, calendar: None }),
         };
         Err(fault)
     }
@@ -65,6 +75,19 @@ impl Rule {
     /// At most `slots` requests in flight.
     pub fn concurrent(slots: u64) -> Result<Self, RuleError> {
         Self::new(Algorithm::Concurrent, Rate { amount: slots, period: super::LEASE }, None)
+    }
+
+    /// The same fixed window, following a time zone's calendar.
+    pub fn in_zone(self, zone: TimeZone) -> Result<Self, RuleError> {
+        if self.algorithm != Algorithm::FixedWindow {
+            return Err(RuleError::CalendarWithoutWindow);
+        }
+        let calendar = Calendar::new(zone, self.rate.period).ok_or(RuleError::CalendarPeriod)?;
+        Ok(Self { calendar: Some(calendar), ..self })
+    }
+
+    pub fn calendar(&self) -> Option<&Calendar> {
+        self.calendar.as_ref()
     }
 
     pub fn algorithm(&self) -> Algorithm {
@@ -85,7 +108,13 @@ impl Rule {
         if self.capacity == self.rate.amount {
             return self.rate.period;
         }
-        let refill = u128::from(self.capacity) * u128::from(self.rate.period.as_micros());
-        Span::micros(refill.div_ceil(u128::from(self.rate.amount.max(1))) as u64)
+        self.time_for(self.capacity)
+    }
+
+    /// How long the rate takes to give so many units, rounded up.
+    pub fn time_for(&self, units: u64) -> Span {
+        let time = u128::from(units) * u128::from(self.rate.period.as_micros());
+        let micros = u64::try_from(time.div_ceil(u128::from(self.rate.amount.max(1))));
+        micros.map_or(Span::MAX, Span::micros).min(Span::MAX)
     }
 }

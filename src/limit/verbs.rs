@@ -1,7 +1,7 @@
 //! What each [`Verb`] does, for any algorithm.
 
 use super::budget::{Units, Usage};
-use super::{Algorithm, Budget, Charge, Op, Outcome, Part, Reserve, Rule, Verb, Verdict, Verdicts};
+use super::{Algorithm, Budget, Charge, Op, Outcome, Part, Rule, Verb, Verdict, Verdicts};
 use crate::clock::{Micros, Span};
 use crate::units::Rate;
 
@@ -79,31 +79,19 @@ impl<L: Ledger> Step<'_, L> {
             judge(budget.usage(rule, now), charge.cost, rule, now)
         });
         if verdict.retry.is_some() && self.only_held(charge) {
-            (verdict.outcome, verdict.retry) = (Outcome::Busy, Some(Span::SECOND));
+            verdict = verdict.busy();
         }
-        let banned_for = self.banned_for(charge);
-        if banned_for > Span::ZERO {
-            verdict = Verdict {
-                outcome: Outcome::Banned,
-                remaining: 0,
-                reset: banned_for.max(if verdict.remaining == 0 {
-                    verdict.reset
-                } else {
-                    Span::ZERO
-                }),
-                retry: (charge.cost <= rule.capacity())
-                    .then(|| banned_for.max(verdict.retry.unwrap_or_default())),
-                at: now,
-            };
+        match self.banned_for(charge) {
+            Span::ZERO => verdict,
+            left => verdict.banned(left, charge),
         }
-        verdict
     }
 
     /// Whether the charge would fit if the requests in flight handed everything back.
     fn only_held(&mut self, charge: &Charge) -> bool {
         let terms = &charge.terms;
         terms.rule().algorithm() == Algorithm::Concurrent
-            || (terms.reserve == Reserve::Count && self.fits(charge, Part::Counted))
+            || (terms.counts() && self.fits(charge, Part::Counted))
     }
 
     fn spend(&mut self, charge: &Charge) {

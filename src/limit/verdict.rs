@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use super::Charge;
 use crate::clock::{Micros, Span};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +31,22 @@ pub struct Verdict {
 impl Verdict {
     pub fn allows(&self) -> bool {
         self.outcome == Outcome::Allowed
+    }
+
+    pub fn busy(self) -> Self {
+        Self { outcome: Outcome::Busy, retry: Some(Span::SECOND), ..self }
+    }
+
+    /// This verdict on `charge`, under a ban with `left` to run.
+    pub fn banned(self, left: Span, charge: &Charge) -> Self {
+        Self {
+            outcome: Outcome::Banned,
+            remaining: 0,
+            reset: if self.remaining == 0 { left.max(self.reset) } else { left },
+            retry: (charge.cost <= charge.terms.rule().capacity())
+                .then(|| left.max(self.retry.unwrap_or_default())),
+            at: self.at,
+        }
     }
 
     /// This verdict as it reads `elapsed` later, if nothing was charged or freed meanwhile.

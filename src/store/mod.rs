@@ -5,7 +5,7 @@ mod redis;
 mod settings;
 
 pub use self::memory::MemoryStore;
-pub use self::redis::RedisStore;
+pub use self::redis::{RedisStore, Ticket};
 pub use self::settings::{Address, Password, RedisSettings, StoreSettings};
 use crate::clock::Clock;
 use crate::limit::{Op, Verdicts};
@@ -49,7 +49,15 @@ impl Store {
     pub async fn run(&self, op: &Op) -> Result<Verdicts, StoreError> {
         match self {
             Self::Memory(memory) => Ok(memory.run(op)),
-            Self::Redis(redis) => redis.run(op).await,
+            Self::Redis(redis) => redis.submit(op.clone()).await,
+        }
+    }
+
+    /// Runs an op that nobody waits for, ahead of any that is asked for later.
+    pub fn enqueue(&self, op: Op) {
+        match self {
+            Self::Memory(memory) => drop(memory.run(&op)),
+            Self::Redis(redis) => redis.enqueue(op),
         }
     }
 

@@ -66,7 +66,10 @@ fn limits(name: &'static str) -> impl Strategy<Value = [Arc<Terms>; 2]> {
     (algorithms, periods(), proptest::bool::weighted(0.8), [version.clone(), version]).prop_map(
         move |(algorithm, period, binds, versions)| {
             versions.map(|(amount, burst, ban, reserve)| {
-                let mut terms = Terms::new(name, rule(algorithm, amount, period, burst));
+                let rule = rule(algorithm, amount, period, burst);
+                let on_calendar =
+                    rule.clone().in_zone(jiff::tz::TimeZone::UTC).ok().filter(|_| name == "a");
+                let mut terms = Terms::new(name, on_calendar.unwrap_or(rule));
                 terms.on_limit = if binds { OnLimit::Reject } else { OnLimit::Shadow };
                 terms.ban = ban.map(|percent| part_of(period, percent * 10));
                 terms.reserve =

@@ -11,24 +11,24 @@ use tollgate::store::{Password, RedisSettings, StoreSettings};
 use crate::behaviour::*;
 use crate::support::{PATIENCE, Redis, ReservedPort, eventually, soon};
 
-async fn engine(settings: RedisSettings) -> Engine {
+async fn engine(settings: RedisSettings) -> Arc<Engine> {
     Engine::start(&StoreSettings::Redis(settings), Clock::System).await.unwrap()
 }
 
-async fn patient_engine(redis: &Redis) -> Engine {
+async fn patient_engine(redis: &Redis) -> Arc<Engine> {
     engine(RedisSettings { timeout: PATIENCE.into(), ..redis.settings() }).await
 }
 
-async fn ask(engine: &Engine, limit: &Arc<Terms>, client: &str) -> Result<(), Refusal> {
+async fn ask(engine: &Arc<Engine>, limit: &Arc<Terms>, client: &str) -> Result<(), Refusal> {
     let charges = Charges::from_iter([charge(limit, client, 1)]);
     soon("a decision", engine.admit(charges)).await.map(drop)
 }
 
-async fn admitted(engine: &Engine, limit: &Arc<Terms>, client: &str, times: usize) -> usize {
+async fn admitted(engine: &Arc<Engine>, limit: &Arc<Terms>, client: &str, times: usize) -> usize {
     join_all((0..times).map(|_| ask(engine, limit, client))).await.into_iter().flatten().count()
 }
 
-async fn until_up(engine: &Engine) {
+async fn until_up(engine: &Arc<Engine>) {
     eventually("Redis to be back", async || engine.store().is_up()).await;
 }
 

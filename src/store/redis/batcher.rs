@@ -121,7 +121,7 @@ impl<'a> Batcher<'a> {
     fn send_batch(&mut self) {
         let sent = Instant::now();
         self.packer.start(match self.clock {
-            Clock::System => Timing::Redis { deadline: self.session.deadline(sent) },
+            Clock::System => self.session.timing(sent),
             Clock::Virtual(clock) => Timing::Virtual { now: clock.now() },
         });
         let mut batch = Vec::with_capacity(self.waiting.len().min(FULL_BATCH));

@@ -10,9 +10,12 @@ mod session;
 mod supervisor;
 mod wire;
 
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Context, Poll};
 
+use tokio::sync::mpsc::error::TrySendError;
 use tokio::sync::{mpsc, oneshot};
 
 use self::supervisor::Supervisor;
@@ -20,8 +23,10 @@ use super::{RedisSettings, StartError, StoreError};
 use crate::clock::Clock;
 use crate::limit::{Charges, Op, Verb, Verdicts};
 
-/// Far more than there can be connections. Beyond it, requests wait for room.
-const MAX_QUEUED: usize = 1 << 20;
+/// Far more than there can be requests in flight.
+const MAX_QUEUED: usize = 1 << 22;
+
+type Answer = Result<Verdicts, StoreError>;
 
 #[derive(Debug)]
 pub struct RedisStore {
@@ -29,17 +34,29 @@ pub struct RedisStore {
     up: Arc<AtomicBool>,
 }
 
-/// An op, and whoever waits for its result.
+/// An op, and whoever waits for its answer.
 #[derive(Debug)]
 struct Job {
     op: Op,
-    reply: oneshot::Sender<Result<Verdicts, StoreError>>,
+    reply: Option<oneshot::Sender<Answer>>,
 }
 
 impl Job {
-    fn finish(self, result: Result<Verdicts, StoreError>) {
+    fn finish(self, answer: Answer) {
         // The client may have hung up.
-        let _ = self.reply.send(result);
+        let _ = self.reply.map(|reply| reply.send(answer));
+    }
+}
+
+/// The answer to an op that is already on its way. The op runs whether or not this is awaited.
+#[derive(Debug)]
+pub struct Ticket(oneshot::Receiver<Answer>);
+
+impl Future for Ticket {
+    type Output = Answer;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Answer> {
+        Pin::new(&mut self.0).poll(cx).map(|answer| answer.unwrap_or(Err(StoreError::Unknown)))
     }
 }
 
@@ -51,29 +68,36 @@ impl RedisStore {
         Ok(Self { queue, up })
     }
 
-    pub async fn run(&self, op: &Op) -> Result<Verdicts, StoreError> {
-        if op.charges.is_empty() {
-            return Ok(Verdicts::new());
+    pub fn submit(&self, op: Op) -> Ticket {
+        let (reply, answer) = oneshot::channel();
+        let job = Job { op, reply: Some(reply) };
+        match job.op.charges.is_empty() {
+            true => job.finish(Ok(Verdicts::new())),
+            false => self.send(job),
         }
-        self.send(op).await
+        Ticket(answer)
+    }
+
+    pub fn enqueue(&self, op: Op) {
+        self.send(Job { op, reply: None });
     }
 
     /// Ops run in order, so an empty one is answered after all before it.
     pub async fn flush(&self) {
-        let _ = self.send(&Op::new(Verb::Peek, Charges::new())).await;
-    }
-
-    async fn send(&self, op: &Op) -> Result<Verdicts, StoreError> {
-        if !self.is_up() {
-            return Err(StoreError::NotSent);
-        }
-        let (reply, result) = oneshot::channel();
-        let job = Job { op: op.clone(), reply };
-        self.queue.send(job).await.map_err(|_| StoreError::NotSent)?;
-        result.await.unwrap_or(Err(StoreError::Unknown))
+        let (reply, answer) = oneshot::channel();
+        self.send(Job { op: Op::new(Verb::Peek, Charges::new()), reply: Some(reply) });
+        let _ = answer.await;
     }
 
     pub fn is_up(&self) -> bool {
         self.up.load(Ordering::Relaxed)
+    }
+
+    fn send(&self, job: Job) {
+        let unsent = match self.is_up() {
+            true => self.queue.try_send(job).map_err(TrySendError::into_inner),
+            false => Err(job),
+        };
+        unsent.unwrap_or_else(|job| job.finish(Err(StoreError::NotSent)));
     }
 }

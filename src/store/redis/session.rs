@@ -12,6 +12,7 @@ use tokio::time::{Instant, timeout};
 
 use super::fault::Fault;
 use super::script;
+use super::wire::Timing;
 use crate::clock::{Micros, Span};
 use crate::store::RedisSettings;
 
@@ -89,9 +90,10 @@ impl Session {
         self.distance = self.distance.min(at - sent);
     }
 
-    /// Redis's time when we will have given up on a call sent at `sent`, or a little before.
-    pub fn deadline(&self, sent: Instant) -> Micros {
-        self.clock.read + (sent - self.clock.at).into() + self.timeout
+    /// For a call sent at `sent`. Its deadline is when we will have given up, or a little before.
+    pub fn timing(&self, sent: Instant) -> Timing {
+        let now = self.clock.read + (sent - self.clock.at).into();
+        Timing::Redis { now, deadline: now + self.timeout }
     }
 }
 

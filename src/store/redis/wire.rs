@@ -8,7 +8,7 @@ use redis::Cmd;
 
 use super::keys::Keys;
 use crate::clock::{Micros, Span};
-use crate::limit::{Algorithm, Charge, Op, Outcome, Part, Reserve, Terms, Verdict, Verdicts};
+use crate::limit::{Algorithm, Charge, Op, Outcome, Part, Terms, Verdict, Verdicts};
 use crate::units::Rate;
 
 /// Keys outlive their use by this long under a virtual clock, which Redis's expiry cannot follow.
@@ -20,6 +20,7 @@ const VERDICT_SIZE: usize = 25;
 pub(super) enum Timing {
     /// Redis's, and the call does nothing after the deadline.
     Redis {
+        now: Micros,
         deadline: Micros,
     },
     Virtual {
@@ -39,6 +40,8 @@ pub(super) struct Packer {
     rule_numbers: HashMap<usize, u16>,
     rules: Vec<u8>,
     charges: Vec<u8>,
+    /// Redis's time, or a little before.
+    now: Micros,
 }
 
 fn put_numbers<const N: usize>(out: &mut Vec<u8>, numbers: [u64; N]) {
@@ -57,6 +60,7 @@ impl Packer {
             rule_numbers: HashMap::new(),
             rules: Vec::new(),
             charges: Vec::new(),
+            now: Micros(0),
         }
     }
 
@@ -68,10 +72,12 @@ impl Packer {
         self.rules.clear();
         self.charges.clear();
         let head = match timing {
-            Timing::Redis { deadline } => [deadline.0, 0, 0],
+            Timing::Redis { deadline, .. } => [deadline.0, 0, 0],
             Timing::Virtual { now } => [0, now.0, VIRTUAL_GRACE.ceil_secs()],
         };
         put_numbers(&mut self.rules, head);
+        let (Timing::Redis { now, .. } | Timing::Virtual { now }) = timing;
+        self.now = now;
     }
 
     /// Whether `op` can join this batch. Across a reload, one budget may come with two sets of
@@ -141,13 +147,18 @@ impl Packer {
                 terms.parts().len() as u8,
                 terms.binds().into(),
                 terms.bans_on_refusal().into(),
-                (terms.reserve == Reserve::Count).into(),
+                terms.counts().into(),
             ]);
             let ban = terms.ban.unwrap_or_default().as_micros();
             put_numbers(
                 &mut self.rules,
                 [rate.amount, rate.period.as_micros(), rule.capacity(), ban],
             );
+            let ends = rule.calendar().map(|calendar| {
+                let closes = calendar.closes(self.now);
+                [closes.0, calendar.closes(closes).0]
+            });
+            put_numbers(&mut self.rules, ends.unwrap_or_default());
             next
         })
     }

@@ -20,8 +20,12 @@ macro_rules! on_every_store {
 }
 
 mod algorithms;
+mod calendar;
 mod counting;
 mod full_memory;
+mod reserves;
 mod rig;
+mod slots;
+mod waiting;
 
 pub use rig::*;

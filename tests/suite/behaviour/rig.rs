@@ -3,10 +3,8 @@
 use std::sync::Arc;
 
 use tollgate::clock::{Clock, Micros, Span, VirtualClock};
-use tollgate::engine::{Decision, Engine, Refusal};
-use tollgate::limit::{
-    Algorithm, Charge, Charges, Digest, Op, Rule, Terms, Verb, Verdict, Verdicts,
-};
+use tollgate::engine::{Decision, Engine, Permit, Refusal};
+use tollgate::limit::{Algorithm, Charge, Digest, Op, Rule, Terms, Verb, Verdict, Verdicts};
 use tollgate::store::{RedisSettings, StoreSettings};
 
 use crate::support::{PATIENCE, Redis};
@@ -20,7 +18,7 @@ pub const START: Micros = Micros(1_798_761_600_000_000);
 pub const MOMENT: Span = Span::micros(1);
 
 pub struct Rig {
-    pub engine: Engine,
+    pub engine: Arc<Engine>,
     pub clock: VirtualClock,
     pub redis: Option<Redis>,
 }
@@ -56,6 +54,11 @@ impl Rig {
         *self.decide([charge]).await.iter().next().unwrap().1
     }
 
+    /// A request by the usual client that must get in.
+    pub async fn permit(&self, limit: &Arc<Terms>, cost: u64) -> Permit {
+        self.engine.admit([charge(limit, "alice", cost)].into_iter().collect()).await.unwrap()
+    }
+
     pub async fn decide(&self, charges: impl IntoIterator<Item = Charge>) -> Decision {
         match self.engine.admit(charges.into_iter().collect()).await {
             Ok(permit) => permit.decision.clone(),
@@ -73,7 +76,7 @@ impl Rig {
 
     /// What the usual client has left.
     pub async fn remaining(&self, limit: &Arc<Terms>) -> u64 {
-        self.run(op(Verb::Peek, charge(limit, "alice", 0))).await[0].remaining
+        self.run(Op::of(Verb::Peek, charge(limit, "alice", 0))).await[0].remaining
     }
 
     pub async fn run(&self, op: Op) -> Verdicts {
@@ -85,6 +88,10 @@ pub fn terms(name: &str, algorithm: Algorithm, rate: &str, burst: Option<u64>) -
     Terms::new(name, Rule::new(algorithm, rate.parse().unwrap(), burst).unwrap())
 }
 
+pub fn slots(count: u64) -> Terms {
+    Terms::new("slots", Rule::concurrent(count).unwrap())
+}
+
 /// The limit `api`.
 pub fn limit(algorithm: Algorithm, rate: &str) -> Arc<Terms> {
     terms("api", algorithm, rate, None).into()
@@ -92,10 +99,6 @@ pub fn limit(algorithm: Algorithm, rate: &str) -> Arc<Terms> {
 
 pub fn charge(limit: &Arc<Terms>, client: &str, cost: u64) -> Charge {
     Charge { terms: Arc::clone(limit), client: Digest::of([(0, client.as_bytes())]), cost }
-}
-
-pub fn op(verb: Verb, charge: Charge) -> Op {
-    Op::new(verb, Charges::from_iter([charge]))
 }
 
 pub fn span(text: &str) -> Span {

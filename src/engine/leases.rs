@@ -1,0 +1,66 @@
+//! The slots that this gateway's requests hold, renewed for as long as the requests live.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use hashbrown::HashMap;
+use parking_lot::Mutex;
+
+use super::Engine;
+use super::permit::Place;
+use crate::limit::{Charges, LEASE, Op, Owner, Verb};
+
+/// A lease then outlasts a store that is away for three quarters of it.
+const RENEWALS_PER_LEASE: u32 = 4;
+
+#[derive(Debug)]
+pub(super) struct Leases {
+    /// No more than there are requests in flight.
+    held: Mutex<HashMap<Owner, (Charges, Place)>>,
+    last_owner: AtomicU64,
+}
+
+impl Leases {
+    /// Each gateway counts on from a random place, so that their owners differ.
+    pub fn new() -> Self {
+        Self { held: Mutex::default(), last_owner: AtomicU64::new(fastrand::u64(..1 << 52)) }
+    }
+
+    pub fn next_owner(&self) -> Owner {
+        Owner(self.last_owner.fetch_add(1, Ordering::Relaxed))
+    }
+
+    pub fn hold(&self, owner: Owner, slots: Charges, place: Place) {
+        self.held.lock().insert(owner, (slots, place));
+    }
+
+    pub fn release(&self, owner: Owner) -> Option<Charges> {
+        self.held.lock().remove(&owner).map(|(slots, _)| slots)
+    }
+
+    /// Runs under the lock, so that no op of it can be queued after its slot's release.
+    pub fn for_each(&self, verb: Verb, mut send: impl FnMut(Op, Place)) {
+        for (owner, (slots, place)) in self.held.lock().iter() {
+            send(Op::new(verb, slots.clone()).by(*owner), *place);
+        }
+    }
+}
+
+impl Engine {
+    /// Starts every held slot's lease anew. The engine does this by itself, by the real clock.
+    pub fn renew_leases(&self) {
+        self.leases.for_each(Verb::Spend, |op, place| self.follow_up(op, place));
+    }
+
+    pub(super) fn keep_leases(self: &Arc<Self>) {
+        let engine = Arc::downgrade(self);
+        tokio::spawn(async move {
+            loop {
+                tokio::time::sleep(Duration::from(LEASE) / RENEWALS_PER_LEASE).await;
+                let Some(engine) = engine.upgrade() else { return };
+                engine.renew_leases();
+            }
+        });
+    }
+}

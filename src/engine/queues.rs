@@ -1,0 +1,141 @@
+//! The requests that wait on this gateway, in a first-come line for each budget.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use hashbrown::HashMap;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use crate::clock::Micros;
+use crate::limit::{Charge, Part};
+
+pub const DEFAULT_MAX_WAITING: usize = 10_000;
+
+#[derive(Debug)]
+pub(super) struct Queues {
+    lines: Mutex<HashMap<u128, Line>>,
+    waiting: AtomicUsize,
+    bound: AtomicUsize,
+}
+
+#[derive(Debug, Default)]
+struct Line {
+    requests: usize,
+    ahead: Ahead,
+    counter: Arc<Counter>,
+}
+
+/// What a newcomer finds in a line.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Ahead {
+    pub units: u64,
+    /// Nobody in it gets in before this.
+    pub stalled_until: Micros,
+    /// What the first in line asks for, all of which will be there by then.
+    first_units: u64,
+}
+
+impl Ahead {
+    /// The units that must come back after the stall, before `charge` fits too.
+    pub fn behind_the_first(self, charge: &Charge) -> u64 {
+        self.units.saturating_add(charge.cost).saturating_sub(self.first_units)
+    }
+}
+
+/// Only the first in line asks the store.
+#[derive(Debug, Default)]
+pub(super) struct Counter {
+    /// Tokio's mutex is fair. It holds since when this gateway has had the budget to itself.
+    pub turn: tokio::sync::Mutex<Option<Micros>>,
+    pub freed: Notify,
+}
+
+/// A place in a line, given up when dropped.
+pub(super) struct Spot<'a> {
+    queues: &'a Queues,
+    id: u128,
+    units: u64,
+    pub counter: Arc<Counter>,
+}
+
+impl Queues {
+    pub fn new() -> Self {
+        let bound = AtomicUsize::new(DEFAULT_MAX_WAITING);
+        Self { lines: Mutex::default(), waiting: AtomicUsize::new(0), bound }
+    }
+
+    pub fn set_bound(&self, requests: usize) {
+        self.bound.store(requests, Ordering::Relaxed);
+    }
+
+    pub fn waiting(&self) -> usize {
+        self.waiting.load(Ordering::Relaxed)
+    }
+
+    pub fn line_count(&self) -> usize {
+        self.lines.lock().len()
+    }
+
+    /// `None` where nobody waits.
+    pub fn ahead(&self, charge: &Charge) -> Option<Ahead> {
+        if charge.terms.wait.is_none() || self.waiting() == 0 {
+            return None;
+        }
+        self.lines.lock().get(&charge.id(Part::Usage)).map(|line| line.ahead)
+    }
+
+    /// Joins the charge's line if there is room and it is `worth` it. Says what is ahead either way.
+    pub fn join(
+        &self,
+        charge: &Charge,
+        stalled_until: Micros,
+        worth: impl FnOnce(Ahead) -> bool,
+    ) -> (Option<Spot<'_>>, Ahead) {
+        let (id, bound) = (charge.id(Part::Usage), self.bound.load(Ordering::Relaxed));
+        let mut lines = self.lines.lock();
+        let (requests, ahead) = (lines.get(&id))
+            .map_or((0, Ahead { units: 0, stalled_until, first_units: charge.cost }), |line| {
+                (line.requests, line.ahead)
+            });
+        if self.waiting() >= bound || requests >= bound.div_ceil(10) || !worth(ahead) {
+            return (None, ahead);
+        }
+        self.waiting.fetch_add(1, Ordering::Relaxed);
+        let line = lines.entry(id).or_default();
+        line.requests += 1;
+        line.ahead = Ahead { units: ahead.units.saturating_add(charge.cost), ..ahead };
+        let counter = Arc::clone(&line.counter);
+        (Some(Spot { queues: self, id, units: charge.cost, counter }), ahead)
+    }
+
+    /// Tells the first in line that units have come back early.
+    pub fn wake(&self, charge: &Charge) {
+        if self.waiting() > 0
+            && let Some(line) = self.lines.lock().get(&charge.id(Part::Usage))
+        {
+            line.counter.freed.notify_one();
+        }
+    }
+}
+
+impl Spot<'_> {
+    pub fn stall_until(&self, time: Micros) {
+        if let Some(line) = self.queues.lines.lock().get_mut(&self.id) {
+            line.ahead = Ahead { stalled_until: time, first_units: self.units, ..line.ahead };
+        }
+    }
+}
+
+impl Drop for Spot<'_> {
+    fn drop(&mut self) {
+        let mut lines = self.queues.lines.lock();
+        self.queues.waiting.fetch_sub(1, Ordering::Relaxed);
+        let Some(line) = lines.get_mut(&self.id) else { return };
+        line.requests -= 1;
+        line.ahead.units = line.ahead.units.saturating_sub(self.units);
+        if line.requests == 0 {
+            lines.remove(&self.id);
+        }
+    }
+}

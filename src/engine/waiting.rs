@@ -1,0 +1,232 @@
+//! `wait`: holds a request until it fits. A waiter reserves nothing, so one that leaves pays nothing.
+//!
+//! A request stands in one line at a time, that of the limit which keeps it out the longest.
+
+use std::ops::ControlFlow::{self, Break, Continue};
+use std::sync::Arc;
+
+use super::permit::Place;
+use super::queues::{Ahead, Spot};
+use super::{Decision, Engine, Permit, Refusal};
+use crate::clock::{Micros, Span};
+use crate::limit::{Algorithm, Charge, Charges, Op, Outcome, Rule, Verb, Verdict};
+
+/// Another gateway frees a slot without telling this one, so the first in line keeps asking.
+const POLL: Span = Span::millis(20);
+/// Added to that for each line, which bounds the asking at 100,000 times a second.
+const POLL_PER_LINE: u64 = 10;
+/// A gateway learns at once of the slots that it frees itself, and could keep them for ever. So
+/// after this long it pauses for more than a poll.
+const STREAK: Span = Span::millis(250);
+
+type Answer = Result<Permit, Refusal>;
+
+/// The charge that keeps a request out, and until when it certainly does.
+#[derive(Clone, Copy)]
+struct Obstacle {
+    index: usize,
+    until: Micros,
+    /// Whether requests in flight hold the budget, so that it may come free at any moment.
+    busy: bool,
+}
+
+struct Waiter<'a> {
+    engine: &'a Arc<Engine>,
+    charges: Charges,
+    arrived: Micros,
+}
+
+impl Engine {
+    /// How many requests `wait` is holding.
+    pub fn waiting(&self) -> usize {
+        self.queues.waiting()
+    }
+
+    pub(super) async fn admit_waiting(self: &Arc<Self>, charges: Charges) -> Answer {
+        let waiter = Waiter { engine: self, charges, arrived: self.clock.now() };
+        let mut step = waiter.arrive().await;
+        loop {
+            match step {
+                Continue(obstacle) => step = waiter.stand_in_line(obstacle).await,
+                Break(answer) => return answer,
+            }
+        }
+    }
+}
+
+impl Waiter<'_> {
+    /// Nobody overtakes those who already wait.
+    async fn arrive(&self) -> ControlFlow<Answer, Obstacle> {
+        let queues = &self.engine.queues;
+        let has_line = |charge: &Charge| charge.cost > 0 && queues.ahead(charge).is_some();
+        match self.charges.iter().position(has_line) {
+            Some(index) => Continue(Obstacle { index, until: self.arrived, busy: false }),
+            None => self.attempt().await,
+        }
+    }
+
+    async fn attempt(&self) -> ControlFlow<Answer, Obstacle> {
+        match self.engine.attempt(self.charges.clone()).await {
+            Err(Refusal::Limited(decision)) => match self.obstacle(&decision) {
+                Some(obstacle) => Continue(obstacle),
+                None => Break(self.refuse(decision).await),
+            },
+            answer => Break(answer),
+        }
+    }
+
+    async fn stand_in_line(&self, mut obstacle: Obstacle) -> ControlFlow<Answer, Obstacle> {
+        let (clock, index) = (&self.engine.clock, obstacle.index);
+        let Some(charge) = self.charges.get(index) else { return Break(Err(Refusal::StoreAway)) };
+        let deadline = self.deadline(charge);
+        let in_time = |ahead| earliest(charge, ahead, clock.now()) <= deadline;
+        let (spot, ahead) = self.engine.queues.join(charge, obstacle.until, in_time);
+        if ahead.units > 0 || spot.is_none() {
+            let outlook = self.outlook(index, ahead.units).await;
+            if spot.is_none() || self.obstacle(&outlook).is_none() {
+                drop(spot);
+                return Break(self.refuse(outlook).await);
+            }
+        }
+        let Some(spot) = spot else { return Break(Err(Refusal::StoreAway)) };
+
+        let mut streak = tokio::select! {
+            biased;
+            streak = spot.counter.turn.lock() => streak,
+            // A moment late, so that one whose turn comes at the deadline is served.
+            () = clock.sleep(deadline + Span::micros(1) - clock.now()) => {
+                let behind = self.engine.queues.ahead(charge).map_or(0, |line| line.units);
+                let outlook = self.outlook(index, behind.saturating_sub(charge.cost)).await;
+                return Break(self.refuse(outlook).await);
+            }
+        };
+        if ahead.units > 0 {
+            obstacle = self.attempt().await?;
+        }
+        while obstacle.index == index {
+            if self.pause(&spot, obstacle, deadline).await {
+                self.let_others_in(charge, &mut streak).await;
+            }
+            obstacle = self.attempt().await?;
+        }
+        Continue(obstacle)
+    }
+
+    /// Says whether it was cut short, because this gateway handed units back.
+    async fn pause(&self, spot: &Spot<'_>, obstacle: Obstacle, deadline: Micros) -> bool {
+        let Engine { clock, queues, .. } = &**self.engine;
+        spot.stall_until(obstacle.until);
+        let poll = || POLL + Span::micros(POLL_PER_LINE * queues.line_count() as u64);
+        let now = clock.now();
+        let pause = if obstacle.busy { poll().min(deadline - now) } else { obstacle.until - now };
+        tokio::select! {
+            () = clock.sleep(pause) => false,
+            () = spot.counter.freed.notified() => true,
+        }
+    }
+
+    /// See [`STREAK`].
+    async fn let_others_in(&self, charge: &Charge, streak: &mut Option<Micros>) {
+        let clock = &self.engine.clock;
+        if self.engine.remote.is_none() || !charge.is_slot() {
+            return;
+        }
+        if clock.now() - *streak.get_or_insert(clock.now()) >= STREAK {
+            clock.sleep(POLL + POLL).await;
+            *streak = None;
+        }
+    }
+
+    fn deadline(&self, charge: &Charge) -> Micros {
+        self.arrived + charge.terms.wait.unwrap_or_default()
+    }
+
+    /// What to wait for, or `None` if some refusing limit cannot be waited out.
+    fn obstacle(&self, decision: &Decision) -> Option<Obstacle> {
+        let now = self.engine.clock.now();
+        let each = decision.refusing().map(|(charge, verdict)| {
+            let deadline = Some(self.deadline(charge)).filter(|_| charge.terms.wait.is_some())?;
+            let index =
+                self.charges.iter().position(|own| Arc::ptr_eq(&own.terms, &charge.terms))?;
+            let (until, busy) = match verdict.outcome {
+                Outcome::Exhausted => (now + verdict.retry?, false),
+                Outcome::Busy if now < deadline => (now, true),
+                _ => return None,
+            };
+            (until <= deadline).then_some(Obstacle { index, until, busy })
+        });
+        let all: Vec<_> = each.collect::<Option<_>>()?;
+        all.into_iter().max_by_key(|obstacle| obstacle.until)
+    }
+
+    /// The verdicts that the request would get if it stood behind `ahead` units in one line.
+    async fn outlook(&self, index: usize, ahead: u64) -> Decision {
+        let mut charges = self.charges.clone();
+        let (Some(own), Some(asked)) = (self.charges.get(index), charges.get_mut(index)) else {
+            return Decision::default();
+        };
+        // Those ahead may hand their units back, and then their number says nothing.
+        let (rounds, rest) = rounds(own, if own.terms.hands_back() { 0 } else { ahead });
+        asked.cost = rest;
+        let mut outlook = self.engine.peek(charges).await;
+        outlook.revise(own, |verdict| match verdict.allows() && own.terms.hands_back() {
+            true => verdict.busy(),
+            false => delayed(verdict, own.terms.rule(), rounds),
+        });
+        outlook
+    }
+
+    /// Starts the bans that were put off while the request might still get in.
+    async fn refuse(&self, mut decision: Decision) -> Answer {
+        let due = decision.refusing().filter(|(charge, verdict)| {
+            let terms = &charge.terms;
+            terms.ban.is_some() && !terms.counts() && verdict.outcome != Outcome::Banned
+        });
+        for charge in due.map(|(charge, _)| charge.clone()).collect::<Charges>() {
+            let place = if self.engine.store.is_up() { Place::Store } else { Place::Fallback };
+            self.engine.follow_up(Op::of(Verb::Ban, charge.clone()), place);
+            let ban = charge.terms.ban.unwrap_or_default();
+            decision.revise(&charge, |verdict| verdict.banned(ban, &charge));
+        }
+        Err(if decision.decisive().is_some() {
+            Refusal::Limited(decision)
+        } else {
+            Refusal::StoreAway
+        })
+    }
+}
+
+/// How many whole budgets must be spent before this charge's turn, and how much of the next one.
+fn rounds(charge: &Charge, ahead: u64) -> (u64, u64) {
+    let (units, capacity) = (ahead.saturating_add(charge.cost), charge.terms.rule().capacity());
+    if charge.cost > capacity || units <= capacity {
+        return (0, units);
+    }
+    let rounds = (units - 1).checked_div(capacity).unwrap_or(0);
+    (rounds, units - rounds * capacity)
+}
+
+/// The soonest that a charge can get in behind a line, by what this gateway knows.
+fn earliest(charge: &Charge, ahead: Ahead, now: Micros) -> Micros {
+    let rule = charge.terms.rule();
+    let delay = match rule.algorithm() {
+        _ if charge.terms.hands_back() => Span::ZERO,
+        Algorithm::TokenBucket => rule.time_for(ahead.behind_the_first(charge)),
+        _ => rule.time_for(rounds(charge, ahead.units).0 * rule.capacity()),
+    };
+    ahead.stalled_until.max(now) + delay
+}
+
+/// A verdict for someone who must first let `rounds` whole budgets go to others.
+fn delayed(verdict: Verdict, rule: &Rule, rounds: u64) -> Verdict {
+    let turns = rule.time_for(rounds * rule.capacity());
+    let (outcome, retry) = match (verdict.outcome, rule.algorithm()) {
+        (Outcome::Allowed, Algorithm::FixedWindow) if rounds > 0 && verdict.reset > Span::ZERO => {
+            (Outcome::Exhausted, Some(verdict.reset + turns - rule.rate().period))
+        }
+        (Outcome::Allowed, _) => (Outcome::Exhausted, Some(turns)),
+        (Outcome::Exhausted, _) => (Outcome::Exhausted, verdict.retry.map(|retry| retry + turns)),
+        (Outcome::Busy | Outcome::Banned, _) => return verdict,
+    };
+    Verdict { outcome, retry, remaining: 0, ..verdict }
+}
