@@ -24,7 +24,7 @@ pub use reader::Errors;
 pub use sections::{Listener, ServerSettings};
 pub use stamp::Stamp;
 
-use crate::identity::Trust;
+use crate::identity::{Sources, Trust};
 use crate::policy::Policy;
 use crate::store::StoreSettings;
 use crate::units::Size;
@@ -40,6 +40,7 @@ pub struct Config {
     pub name: String,
     pub policy: Policy,
     pub trust: Trust,
+    pub sources: Sources,
     /// Indexed by [`UpstreamId`](crate::policy::UpstreamId). Empty in a policy for the layers alone.
     pub upstreams: Vec<UpstreamSettings>,
     pub store: StoreSettings,

@@ -12,7 +12,7 @@ use self::reload::Reloading;
 use crate::clock::Clock;
 use crate::config::{Config, Listener, ServerSettings};
 use crate::engine::Engine;
-use crate::identity::Trust;
+use crate::identity::{Sources, Trust};
 use crate::policy::Policy;
 use crate::store::{StartError, StoreSettings};
 use crate::upstream::{Upstream, UpstreamSettings};
@@ -29,8 +29,10 @@ pub struct Gateway {
 /// All that the policy file decides. A request keeps the one that it started with.
 #[derive(Debug)]
 pub struct Snapshot {
+    pub engine: Arc<Engine>,
     pub policy: Policy,
     pub trust: Trust,
+    pub sources: Sources,
     /// By [`UpstreamId`](crate::policy::UpstreamId).
     pub upstreams: Vec<Arc<Upstream>>,
     pub store: StoreSettings,
@@ -40,16 +42,22 @@ pub struct Snapshot {
 
 impl Snapshot {
     /// An upstream that is as it was `before` keeps its connections and its servers' health.
-    fn new(config: Config, before: &[Arc<Upstream>]) -> Self {
-        let by_name: foldhash::HashMap<_, _> =
-            before.iter().map(|upstream| (&upstream.settings().name, upstream)).collect();
+    fn new(config: Config, engine: &Arc<Engine>, before: Option<&Self>) -> Self {
+        engine.set_max_waiting(config.server.max_waiting);
+        let by_name: foldhash::HashMap<_, _> = before
+            .iter()
+            .flat_map(|before| &before.upstreams)
+            .map(|upstream| (&upstream.settings().name, upstream))
+            .collect();
         let upstream = |settings: UpstreamSettings| match by_name.get(&settings.name) {
             Some(&old) if *old.settings() == settings => Arc::clone(old),
             _ => Arc::new(Upstream::new(settings)),
         };
         Self {
             upstreams: config.upstreams.into_iter().map(upstream).collect(),
+            engine: Arc::clone(engine),
             policy: config.policy,
+            sources: config.sources,
             trust: config.trust,
             store: config.store,
             listen: config.listen,
@@ -63,10 +71,11 @@ impl Gateway {
     ///
     /// A policy that came from a file is reloaded when that file changes, or one that it names.
     pub async fn start(config: Config, clock: Clock) -> Result<Arc<Self>, StartError> {
+        let engine = Engine::start(&config.store, clock).await?;
         let gateway = Arc::new(Self {
-            engine: Engine::start(&config.store, clock).await?,
             reloading: Reloading::new(&config),
-            snapshot: ArcSwap::from_pointee(Snapshot::new(config, &[])),
+            snapshot: ArcSwap::from_pointee(Snapshot::new(config, &engine, None)),
+            engine,
             draining: AtomicBool::new(false),
         });
         gateway.watch();

@@ -59,7 +59,7 @@ impl Gateway {
         if !fixed.is_empty() {
             return Err(ReloadError::NeedsRestart(fixed));
         }
-        self.snapshot.store(Arc::new(Snapshot::new(config, &running.upstreams)));
+        self.snapshot.store(Arc::new(Snapshot::new(config, &self.engine, Some(&running))));
         // Freeing a large policy takes a while, and no request should wait for it.
         spawn_blocking(move || drop(running));
         Ok(())

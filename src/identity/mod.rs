@@ -2,8 +2,10 @@
 
 mod networks;
 mod request;
+mod sources;
 mod trust;
 
 pub use networks::{NetworkError, Networks};
 pub use request::{RequestFacts, host};
+pub use sources::Sources;
 pub use trust::{Client, Trust};

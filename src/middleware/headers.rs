@@ -6,7 +6,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use crate::clock::Micros;
 use crate::engine::Decision;
 use crate::limit::{Algorithm, Charge, Verdict};
-use crate::policy::HeaderStyles;
+use crate::policy::{HeaderStyles, Policy};
 
 /// Limit, remaining and reset.
 type Triple = [HeaderName; 3];
@@ -36,10 +36,11 @@ pub(super) enum Existing {
 
 pub(super) fn describe(
     decision: &Decision,
-    styles: HeaderStyles,
+    policy: &Policy,
     headers: &mut HeaderMap,
     existing: Existing,
 ) {
+    let styles = policy.header_styles();
     let shown = decision.iter().filter(|(charge, _)| charge.terms.binds());
     let tightest =
         || shown.clone().min_by_key(|(charge, verdict)| (is_concurrent(charge), verdict.remaining));

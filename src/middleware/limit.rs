@@ -10,27 +10,18 @@ use tower::{Layer, Service};
 use super::headers::{self, Existing};
 use super::{Context, refusal};
 use crate::body::ResponseBody;
-use crate::gateway::Gateway;
 use crate::problem::Dialect;
 
 /// Takes [`Context::charges`] to the engine. Answers 429 to a request that is over a limit, and adds
 /// the rate-limit headers to every response.
-#[derive(Clone)]
-pub struct LimitLayer {
-    gateway: Arc<Gateway>,
-}
-
-impl LimitLayer {
-    pub fn new(gateway: Arc<Gateway>) -> Self {
-        Self { gateway }
-    }
-}
+#[derive(Clone, Copy, Debug, Default)]
+pub struct LimitLayer;
 
 impl<S> Layer<S> for LimitLayer {
     type Service = Limited<S>;
 
     fn layer(&self, inner: S) -> Limited<S> {
-        Limited { inner, gateway: Arc::clone(&self.gateway) }
+        Limited { inner }
     }
 }
 
@@ -38,7 +29,6 @@ impl<S> Layer<S> for LimitLayer {
 #[derive(Clone)]
 pub struct Limited<S> {
     inner: S,
-    gateway: Arc<Gateway>,
 }
 
 impl<S, B, R> Service<Request<B>> for Limited<S>
@@ -57,20 +47,23 @@ where
 
     fn call(&mut self, mut request: Request<B>) -> Self::Future {
         // The one that was polled ready goes with the request.
-        let clone = self.clone();
-        let Self { mut inner, gateway } = std::mem::replace(self, clone);
+        let clone = self.inner.clone();
+        let mut inner = std::mem::replace(&mut self.inner, clone);
         Box::pin(async move {
-            let taken = Context::of_mut(&mut request).and_then(|context| {
-                Ok((context.take_charges()?, context.snapshot.policy.header_styles()))
-            });
-            let (charges, styles) = match taken {
+            let taken = Context::of_mut(&mut request)
+                .and_then(|context| Ok((context.take_charges()?, Arc::clone(&context.snapshot))));
+            let (charges, snapshot) = match taken {
                 Ok(taken) => taken,
                 Err(problem) => return Ok(problem.answer(Dialect::of(request.headers()))),
             };
-            let permit = match gateway.engine().admit(charges).await {
+            let permit = match snapshot.engine.admit(charges).await {
                 Ok(permit) => permit,
                 Err(refused) => {
-                    return Ok(refusal::respond(&refused, styles, Dialect::of(request.headers())));
+                    return Ok(refusal::respond(
+                        &refused,
+                        &snapshot.policy,
+                        Dialect::of(request.headers()),
+                    ));
                 }
             };
             let mut response = inner.call(request).await?;
@@ -79,7 +72,7 @@ where
                 StatusCode::TOO_MANY_REQUESTS => Existing::Keep,
                 _ => Existing::Replace,
             };
-            headers::describe(&permit.decision, styles, response.headers_mut(), existing);
+            headers::describe(&permit.decision, &snapshot.policy, response.headers_mut(), existing);
             Ok(response.map(|body| ResponseBody::Inner { body }))
         })
     }

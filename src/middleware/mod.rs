@@ -26,10 +26,10 @@
 //!         }
 //!         request
 //!     })
-//!     .layer(SnapshotLayer::new(gateway.clone()))
+//!     .layer(SnapshotLayer::new(gateway))
 //!     .layer(RouteLayer)
 //!     .layer(IdentifyLayer)
-//!     .layer(LimitLayer::new(gateway));
+//!     .layer(LimitLayer);
 //! let app = axum::Router::new().fallback(async || "hello").layer(limits);
 //! let service = app.into_make_service_with_connect_info::<SocketAddr>();
 //! # Ok(())

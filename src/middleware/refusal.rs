@@ -10,16 +10,16 @@ use super::headers::{self, Existing};
 use crate::clock::Span;
 use crate::engine::{Decision, Refusal};
 use crate::limit::Charge;
-use crate::policy::HeaderStyles;
+use crate::policy::Policy;
 use crate::problem::{Dialect, Problem, whole_seconds};
 
 pub(super) fn respond<B: From<Bytes>>(
     refusal: &Refusal,
-    styles: HeaderStyles,
+    policy: &Policy,
     dialect: Dialect,
 ) -> Response<B> {
     match refusal {
-        Refusal::Limited(decision) => limited(decision, styles, dialect),
+        Refusal::Limited(decision) => limited(decision, policy, dialect),
         Refusal::StoreAway => {
             let detail = "This request's limits cannot be checked right now.";
             let problem = Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail);
@@ -28,11 +28,7 @@ pub(super) fn respond<B: From<Bytes>>(
     }
 }
 
-fn limited<B: From<Bytes>>(
-    decision: &Decision,
-    styles: HeaderStyles,
-    dialect: Dialect,
-) -> Response<B> {
+fn limited<B: From<Bytes>>(decision: &Decision, policy: &Policy, dialect: Dialect) -> Response<B> {
     let decisive = decision.decisive();
     let retry = decisive.and_then(|(_, verdict)| verdict.retry);
     let detail = decisive.map(|(charge, _)| detail(charge, retry.map(whole_seconds)));
@@ -40,7 +36,7 @@ fn limited<B: From<Bytes>>(
         decision.refusing().map(|(charge, _)| charge.terms.name()).collect();
     let problem = Problem::new(StatusCode::TOO_MANY_REQUESTS, detail.unwrap_or_default());
     let mut response = problem.with_retry(retry).refuse(dialect, &violated);
-    headers::describe(decision, styles, response.headers_mut(), Existing::Replace);
+    headers::describe(decision, policy, response.headers_mut(), Existing::Replace);
     response
 }
 

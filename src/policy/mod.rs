@@ -8,7 +8,9 @@ mod pattern;
 mod prefix;
 mod reader;
 mod router;
+mod settling;
 mod source;
+mod telling;
 mod trie;
 
 use http::Method;
@@ -19,7 +21,9 @@ pub use parts::{Definition, HeaderStyles, Limit, LimitId, Missing, Route, RouteL
 pub use pattern::{Pattern, PatternError};
 pub use prefix::Prefix;
 pub use router::{Hidden, Routing, hidden_routes};
+pub use settling::*;
 pub use source::{Identity, Source, SourceError};
+pub use telling::*;
 
 use crate::problem::Problem;
 use charging::Tariffs;
@@ -47,6 +51,15 @@ impl Policy {
 
     pub fn limit(&self, id: LimitId) -> Option<&Limit> {
         self.definition.limits.get(id.0)
+    }
+
+    /// The limit that made a charge under this policy.
+    pub fn limit_of(&self, charge: &crate::limit::Charge) -> Option<&Limit> {
+        self.limit(LimitId(charge.terms.index))
+    }
+
+    pub fn telling(&self) -> &Telling {
+        &self.definition.telling
     }
 
     pub fn always(&self) -> &[LimitId] {

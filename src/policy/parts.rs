@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Identity, Pattern, Prefix, Source};
+use super::{Identity, LimitTelling, Pattern, Prefix, Settling, Source, Telling};
 use crate::clock::Span;
 use crate::limit::Terms;
 
@@ -16,6 +16,7 @@ pub struct Definition {
     pub routes: Vec<Route>,
     pub default_upstream: Option<UpstreamId>,
     pub header_styles: HeaderStyles,
+    pub telling: Telling,
 }
 
 /// A place in the policy's list of limits.
@@ -37,13 +38,23 @@ pub struct Limit {
     pub cost: u64,
     /// `None` is `unlimited`.
     pub terms: Option<Arc<Terms>>,
+    pub settling: Settling,
+    pub telling: LimitTelling,
 }
 
 impl Limit {
     /// A limit by address, at one unit a request.
     pub fn new(name: &str, terms: Option<Arc<Terms>>) -> Self {
         let by = vec![Source::Ip.into()];
-        Self { name: name.into(), by, missing: Missing::default(), cost: 1, terms }
+        Self {
+            name: name.into(),
+            by,
+            missing: Missing::default(),
+            cost: 1,
+            terms,
+            settling: Settling::default(),
+            telling: LimitTelling::default(),
+        }
     }
 }
 

@@ -56,13 +56,13 @@ pub(super) fn build(
         // Say whom it came from.
         .map_request(move |request| (Peer(peer), request))
         // Fix the policy that it will meet.
-        .layer(SnapshotLayer::new(Arc::clone(&gateway)))
+        .layer(SnapshotLayer::new(gateway))
         // Find its routes.
         .layer(RouteLayer)
         // Work out who the client is, and so which budgets pay.
         .layer(IdentifyLayer)
         // Charge them all or refuse, and add the limit headers.
-        .layer(LimitLayer::new(gateway))
+        .layer(LimitLayer)
         // Send it to its upstream.
         .service_fn(move |request| forward(request, &hop))
 }

@@ -47,10 +47,10 @@ async fn the_layers_limit_an_axum_router() {
     let gateway = gateway(Clock::Virtual(clock.clone())).await;
     let limits = ServiceBuilder::new()
         .map_request(name_peer)
-        .layer(SnapshotLayer::new(gateway.clone()))
+        .layer(SnapshotLayer::new(gateway))
         .layer(RouteLayer)
         .layer(IdentifyLayer)
-        .layer(LimitLayer::new(gateway));
+        .layer(LimitLayer);
     let server = serve(api().layer(limits)).await;
 
     for remaining in [1, 0] {
@@ -70,8 +70,8 @@ async fn the_layers_limit_an_axum_router() {
 #[tokio::test]
 async fn a_stack_with_a_part_missing_says_so_and_admits_nothing() {
     let gateway = gateway(Clock::System).await;
-    let (snapshot, limit) = (SnapshotLayer::new(gateway.clone()), LimitLayer::new(gateway));
-    let limited = || api().layer(limit.clone());
+    let (snapshot, limit) = (SnapshotLayer::new(gateway), LimitLayer);
+    let limited = || api().layer(limit);
     let outermost = || ServiceBuilder::new().map_request(name_peer).layer(snapshot.clone());
     for (missing, app) in [
         ("Peer", limited().layer((snapshot.clone(), RouteLayer, IdentifyLayer))),

@@ -6,12 +6,25 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 
 use super::identities::{self, Identities};
+use super::{settling, telling};
 use crate::config::reader::{Block, Names, Value};
 use crate::limit::{Algorithm, OnStoreError, Rule, RuleError, Terms};
 use crate::policy::{Limit, LimitId, Missing, Pattern, Route, Source};
 use crate::units::Rate;
 
-const KEYS: &[&str] = &["rate", "burst", "algorithm", "by", "missing", "cost", "on_store_error"];
+const KEYS: &[&str] = &[
+    "rate",
+    "burst",
+    "algorithm",
+    "by",
+    "missing",
+    "cost",
+    "on_store_error",
+    "count",
+    "settle",
+    "refusal",
+    "headers",
+];
 
 const ALGORITHMS: &[(&str, Algorithm)] = &[
     ("sliding_window", Algorithm::SlidingWindow),
@@ -35,23 +48,28 @@ pub fn read<'a>(top: Block<'a>, identities: &mut Identities<'a>) -> Limits<'a> {
     let (mut all, mut by) = (Vec::new(), Vec::new());
     let names = Names::read("limit", top, "limits", |key, value| {
         let block = value.block_or_short_for("rate", KEYS)?;
-        all.push(limit(key.written(), block, identities));
+        all.push(limit(key.written(), all.len(), block, identities));
         by.push(block.get("by").unwrap_or(key));
         Some(LimitId(all.len() - 1))
     });
     Limits { all, names, by }
 }
 
-fn limit(name: &str, block: Block<'_>, identities: &mut Identities<'_>) -> Limit {
+fn limit(name: &str, index: usize, block: Block<'_>, identities: &mut Identities<'_>) -> Limit {
     let on_store_error = block.get("on_store_error").and_then(|value| value.choice(ON_STORE_ERROR));
+    let settling = settling::read(block);
     let terms = rule(block).map(|rule| {
         let mut terms = Terms::new(name, rule);
         terms.on_store_error = on_store_error.unwrap_or_default();
+        terms.index = index;
+        terms.reserve = settling.reserve();
         Arc::new(terms)
     });
     let mut limit = Limit::new(name, terms);
     let by = block.get("by").and_then(|by| by.one_or_more(|by| identities::by(by, identities)));
     limit.by = by.unwrap_or(limit.by);
+    limit.telling = telling::limit(block, &limit.by);
+    limit.settling = settling;
     limit.missing = block.get("missing").and_then(|v| v.choice(MISSING)).unwrap_or_default();
     if let Some(value) = block.get("cost") {
         limit.cost = cost(value).unwrap_or(limit.cost);

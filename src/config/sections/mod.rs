@@ -9,7 +9,10 @@ mod limits;
 mod listen;
 mod routes;
 mod server;
+mod settling;
+mod sources;
 mod store;
+mod telling;
 mod tls;
 mod trust;
 mod upstreams;
@@ -36,6 +39,11 @@ const KEYS: &[&str] = &[
     "ipv6_prefix",
     "headers",
     "server",
+    "jwt",
+    "tables",
+    "refusal",
+    "cors",
+    "usage_path",
 ];
 
 /// Such keys are a home for anchors.
@@ -59,6 +67,7 @@ pub fn check_outline(root: Value<'_>) -> Option<()> {
 pub fn read(root: Value<'_>) -> Option<Config> {
     let top = root.block_ignoring(KEYS, is_extension)?;
     let mut identities = identities::read(top);
+    let sources = sources::read(top, &mut identities);
     let mut upstreams = upstreams::read(top);
     let mut limits = limits::read(top, &mut identities);
     let always = limits.apply(top.items("always"));
@@ -74,6 +83,7 @@ pub fn read(root: Value<'_>) -> Option<Config> {
         always,
         routes: routes.unwrap_or_default(),
         default_upstream: upstreams.default,
+        telling: telling::read(top),
         header_styles: top.get("headers").and_then(headers::read).unwrap_or_default(),
     };
     let trust = trust::read(top);
@@ -82,6 +92,7 @@ pub fn read(root: Value<'_>) -> Option<Config> {
         name: String::new(),
         policy: Policy::new(definition),
         trust,
+        sources,
         upstreams: upstreams.all,
         store: top.get("store").and_then(store::read).unwrap_or_default(),
         listen: listen.unwrap_or(vec![Listener::default()]),

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use crate::config::reader::Value;
+use crate::engine::DEFAULT_MAX_WAITING;
 use crate::units::Size;
 
 const KEYS: &[&str] = &[
@@ -15,6 +16,8 @@ const KEYS: &[&str] = &[
     "max_header_size",
     "max_body_size",
     "max_connections",
+    "max_body_read",
+    "max_waiting",
     "drain_delay",
     "drain",
 ];
@@ -36,6 +39,10 @@ pub struct ServerSettings {
     pub max_body_size: Option<Size>,
     /// `None` is `auto`: what the open-file limit has room for.
     pub max_connections: Option<NonZeroUsize>,
+    /// How much of a body is read to find a `body.` field in it.
+    pub max_body_read: Size,
+    /// How many requests `wait` may hold.
+    pub max_waiting: usize,
     /// How long the gateway goes on accepting once it has been told to stop.
     pub drain_delay: Duration,
     /// How long requests in flight may take after that.
@@ -54,6 +61,8 @@ impl Default for ServerSettings {
             max_header_size: 64 << 10,
             max_body_size: None,
             max_connections: None,
+            max_body_read: Size(1 << 20),
+            max_waiting: DEFAULT_MAX_WAITING,
             drain_delay: Duration::ZERO,
             drain: Duration::from_secs(30),
         }
@@ -69,6 +78,7 @@ pub fn read(value: Value<'_>) -> Option<ServerSettings> {
         |key, default| block.get(key).and_then(Value::timeout).map_or(default, Into::into);
     let span = |key, default| block.get(key).and_then(Value::duration).map_or(default, Into::into);
     let max_header_size = block.get("max_header_size").and_then(header_size);
+    let max_waiting = block.get("max_waiting").and_then(|max| max.count_in(1..=100_000_000));
     Some(ServerSettings {
         workers: count("workers", 1024),
         header_timeout: timeout("header_timeout", default.header_timeout),
@@ -77,6 +87,11 @@ pub fn read(value: Value<'_>) -> Option<ServerSettings> {
         max_header_size: max_header_size.unwrap_or(default.max_header_size),
         max_body_size: unless("max_body_size", "unlimited").and_then(body_size),
         max_connections: count("max_connections", 100_000_000),
+        max_body_read: block
+            .get("max_body_read")
+            .and_then(Value::size)
+            .unwrap_or(default.max_body_read),
+        max_waiting: max_waiting.unwrap_or(default.max_waiting),
         drain_delay: span("drain_delay", default.drain_delay),
         drain: span("drain", default.drain),
     })

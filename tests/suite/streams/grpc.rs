@@ -118,10 +118,10 @@ async fn the_library_layers_answer_in_grpc_too() {
     let config = config::from_str(policy, "policy", &Default::default()).unwrap();
     let gateway = Gateway::start(config, Clock::System).await.unwrap();
     let service = ServiceBuilder::new()
-        .layer(SnapshotLayer::new(gateway.clone()))
+        .layer(SnapshotLayer::new(gateway))
         .layer(RouteLayer)
         .layer(IdentifyLayer)
-        .layer(LimitLayer::new(gateway))
+        .layer(LimitLayer)
         .service_fn(async |_| Ok::<_, Infallible>(Response::new(whole(""))));
     let send =
         |head: http::request::Builder| service.clone().oneshot(head.body(whole("")).unwrap());

@@ -1,0 +1,4 @@
+//! What the policy knows of clients beyond their requests.
+
+#[derive(Debug, Default)]
+pub struct Sources {}

@@ -1,0 +1,7 @@
+//! What clients are told.
+
+#[derive(Clone, Debug, Default)]
+pub struct Telling {}
+
+#[derive(Clone, Debug, Default)]
+pub struct LimitTelling {}
