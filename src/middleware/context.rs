@@ -35,6 +35,9 @@ pub struct Context {
     pub client: Client,
     /// Set by [`IdentifyLayer`](super::IdentifyLayer), and taken by the limit layer.
     pub charges: Charges,
+    /// Set by [`IdentifyLayer`](super::IdentifyLayer) on the policy's `usage_path`: all budgets
+    /// whose identity the request supplies.
+    pub budgets: Option<Box<Charges>>,
     pub(super) is_routed: bool,
     pub(super) is_identified: bool,
 }
@@ -47,6 +50,7 @@ impl Context {
             routing: Routing::default(),
             client: Client { address: peer.ip().to_canonical(), via_trusted_peer: false },
             charges: Charges::new(),
+            budgets: None,
             is_routed: false,
             is_identified: false,
         }
