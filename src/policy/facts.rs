@@ -20,11 +20,27 @@ pub trait Facts {
     /// The client's address as it is counted: for IPv6, the first of its network.
     fn address(&self) -> IpAddr;
 
+    /// The client's whole address, which conditions test.
+    fn exact_address(&self) -> IpAddr {
+        self.address()
+    }
+
     /// Whether it has the form of a browser's CORS preflight, with no body and no credentials.
     fn is_preflight(&self) -> bool;
 
-    /// The value of a source that the methods above and the route do not cover.
+    /// The value of a source that the methods above and the route do not cover. Claims and
+    /// columns are [`Value::Verified`].
     fn read(&self, source: &Source) -> Result<Option<Value<'_>>, Conflict>;
+
+    /// Whether `test` accepts a claim: any element of an array, any word of `scope`, or else its
+    /// one value. False where it is absent.
+    fn any_of_claim(
+        &self,
+        claim: &Source,
+        test: &mut dyn FnMut(&[u8]) -> bool,
+    ) -> Result<bool, Conflict> {
+        Ok(matches!(self.read(claim)?, Some(Value::Verified(text)) if test(&text)))
+    }
 }
 
 /// What a source holds, decoded.
@@ -44,6 +60,7 @@ impl Value<'_> {
     }
 }
 
-/// A source has two different values, and the upstream might believe either.
+/// A source has two different values, and the upstream might believe either. So has a body
+/// field that is a list or an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Conflict;

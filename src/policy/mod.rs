@@ -2,6 +2,7 @@
 
 mod charging;
 mod facts;
+mod needs;
 mod parts;
 mod path;
 mod pattern;
@@ -17,6 +18,7 @@ use http::Method;
 
 pub use charging::Met;
 pub use facts::{Conflict, Facts, Value};
+pub use needs::{Needs, Origins};
 pub use parts::{Definition, HeaderStyles, Limit, LimitId, Missing, Route, RouteLimit, UpstreamId};
 pub use pattern::{Pattern, PatternError};
 pub use prefix::Prefix;

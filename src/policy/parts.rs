@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Identity, LimitTelling, Pattern, Prefix, Settling, Source, Telling};
+use super::{Identity, LimitTelling, Origins, Pattern, Prefix, Settling, Source, Telling};
 use crate::clock::Span;
 use crate::limit::Terms;
 
@@ -17,6 +17,7 @@ pub struct Definition {
     pub default_upstream: Option<UpstreamId>,
     pub header_styles: HeaderStyles,
     pub telling: Telling,
+    pub origins: Origins,
 }
 
 /// A place in the policy's list of limits.

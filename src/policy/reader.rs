@@ -65,7 +65,7 @@ impl<'a, F: Facts> Reader<'a, F> {
         })
     }
 
-    fn identity(&self, identity: &Identity) -> Result<Option<Value<'a>>, Problem> {
+    pub fn identity(&self, identity: &Identity) -> Result<Option<Value<'a>>, Problem> {
         let mut sources = identity.sources().iter();
         while let Some(source) = sources.next() {
             let Some(value) = self.source(source)? else { continue };
@@ -92,9 +92,7 @@ impl<'a, F: Facts> Reader<'a, F> {
             Source::Host => self.facts.host().map(path::bare_host).map(in_lower_case),
             Source::Path => Some(Value::Sent(path::canonical(self.path()))),
             Source::Segment(name) => self.segment(name).map(path::into_bytes).map(Value::Sent),
-            _ => self.facts.read(source).map_err(|Conflict| {
-                bad_request(format!("The request has two different values for {source}."))
-            })?,
+            _ => self.facts.read(source).map_err(|Conflict| ambiguous(source))?,
         };
         Ok(value.filter(|value| !value.is_empty()))
     }
@@ -148,6 +146,13 @@ fn in_lower_case(text: &str) -> Value<'_> {
     Value::Sent(match text.bytes().any(|byte| byte.is_ascii_uppercase()) {
         true => text.as_bytes().to_ascii_lowercase().into(),
         false => text.as_bytes().into(),
+    })
+}
+
+fn ambiguous(source: &Source) -> Problem {
+    bad_request(match source {
+        Source::Body(_) => format!("The request must have a single, plain value for {source}."),
+        _ => format!("The request has two different values for {source}."),
     })
 }
 

@@ -21,6 +21,15 @@ pub enum Source {
     Host,
     Path,
     Route,
+    /// `jwt.CLAIM`, of a verified token.
+    Claim(Box<str>),
+    /// `body.FIELD`, as it is written.
+    Body(Box<str>),
+    /// `TABLE.COLUMN`, in the client's row.
+    Column {
+        table: Box<str>,
+        column: Box<str>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -39,7 +48,7 @@ pub enum SourceError {
 
 impl Source {
     /// Every source as it is written, for messages.
-    pub const SPELLINGS: [&str; 12] = [
+    pub const SPELLINGS: [&str; 14] = [
         "ip",
         "global",
         "header.NAME",
@@ -48,6 +57,8 @@ impl Source {
         "path.NAME",
         "bearer",
         "basic",
+        "jwt.NAME",
+        "body.NAME",
         "method",
         "host",
         "path",
@@ -58,7 +69,12 @@ impl Source {
     pub fn is_client_sent(&self) -> bool {
         matches!(
             self,
-            Self::Header(_) | Self::Query(_) | Self::Cookie(_) | Self::Bearer | Self::Basic
+            Self::Header(_)
+                | Self::Query(_)
+                | Self::Cookie(_)
+                | Self::Bearer
+                | Self::Basic
+                | Self::Body(_)
         )
     }
 
@@ -67,10 +83,24 @@ impl Source {
         matches!(self, Self::Ip | Self::Global | Self::Method | Self::Path | Self::Route)
     }
 
+    /// Reads a source, which may be a column of one of `tables`.
+    fn parse(text: &str, tables: &[&str]) -> Result<Self, SourceError> {
+        text.parse().or_else(|error| {
+            let column = |table: &&str| {
+                let column = text.strip_prefix(table)?.strip_prefix('.')?;
+                Some(Self::Column { table: (*table).into(), column: column.into() })
+            };
+            match tables.contains(&text) {
+                true => Err(SourceError::Unnamed(text.into())),
+                false => tables.iter().find_map(column).ok_or(error),
+            }
+        })
+    }
+
     fn named(kind: &str, name: &str) -> Result<Self, SourceError> {
         let bad_name = || SourceError::BadName { kind: kind.into(), name: name.into() };
         let source = match kind {
-            "header" | "query" | "cookie" | "path" if name.is_empty() => {
+            "header" | "query" | "cookie" | "path" | "jwt" | "body" if name.is_empty() => {
                 return Err(SourceError::Unnamed(kind.into()));
             }
             "header" => Self::Header(name.parse().map_err(|_| bad_name())?),
@@ -78,6 +108,8 @@ impl Source {
             "cookie" if name.contains([';', '=', ',']) => return Err(bad_name()),
             "cookie" => Self::Cookie(name.into()),
             "path" => Self::Segment(name.into()),
+            "jwt" => Self::Claim(name.into()),
+            "body" => Self::Body(name.into()),
             _ => return Err(SourceError::Unknown(format!("{kind}.{name}"))),
         };
         if name.contains(char::is_whitespace) { Err(bad_name()) } else { Ok(source) }
@@ -98,7 +130,9 @@ impl FromStr for Source {
             "host" => Ok(Self::Host),
             "path" => Ok(Self::Path),
             "route" => Ok(Self::Route),
-            kind @ ("header" | "query" | "cookie") => Err(SourceError::Unnamed(kind.into())),
+            kind @ ("header" | "query" | "cookie" | "jwt" | "body") => {
+                Err(SourceError::Unnamed(kind.into()))
+            }
             other => match other.split_once('.') {
                 Some((kind, name)) => Self::named(kind, name),
                 None => Err(SourceError::Unknown(other.into())),
@@ -122,6 +156,9 @@ impl fmt::Display for Source {
             Self::Host => f.write_str("host"),
             Self::Path => f.write_str("path"),
             Self::Route => f.write_str("route"),
+            Self::Claim(name) => write!(f, "jwt.{name}"),
+            Self::Body(name) => write!(f, "body.{name}"),
+            Self::Column { table, column } => write!(f, "{table}.{column}"),
         }
     }
 }
@@ -145,6 +182,14 @@ impl Identity {
         }
     }
 
+    /// Reads sources with `or` between them, in a policy that has these tables.
+    pub fn parse(text: &str, tables: &[&str]) -> Result<Self, SourceError> {
+        let words: Vec<_> = text.split_whitespace().collect();
+        let sides = words.split(|word| *word == "or");
+        let sources = sides.map(|words| Source::parse(&words.join(" "), tables));
+        Self::new(sources.collect::<Result<_, _>>()?)
+    }
+
     pub fn sources(&self) -> &[Source] {
         &self.sources
     }
@@ -160,9 +205,7 @@ impl FromStr for Identity {
     type Err = SourceError;
 
     fn from_str(text: &str) -> Result<Self, SourceError> {
-        let words: Vec<_> = text.split_whitespace().collect();
-        let sources = words.split(|word| *word == "or").map(|words| words.join(" ").parse());
-        Self::new(sources.collect::<Result<_, _>>()?)
+        Self::parse(text, &[])
     }
 }
 

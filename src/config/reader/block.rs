@@ -164,6 +164,10 @@ impl<'a, T> Names<'a, T> {
         self.named.keys().copied()
     }
 
+    pub fn get(&self, name: &str) -> Option<&T> {
+        self.named.get(name)?.thing.as_ref()
+    }
+
     /// The thing that `reference` names.
     pub fn find(&mut self, reference: Value<'_>) -> Option<&T> {
         let name = reference.text()?;

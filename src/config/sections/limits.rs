@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 
-use super::identities::{self, Identities};
+use super::identities::Identities;
 use super::{settling, telling};
 use crate::config::reader::{Block, Names, Value};
-use crate::limit::{Algorithm, OnStoreError, Rule, RuleError, Terms};
+use crate::limit::{Algorithm, OnLimit, OnStoreError, Rule, RuleError, Terms};
 use crate::policy::{Limit, LimitId, Missing, Pattern, Route, Source};
 use crate::units::Rate;
 
@@ -20,6 +20,11 @@ const KEYS: &[&str] = &[
     "missing",
     "cost",
     "on_store_error",
+    "concurrent",
+    "calendar",
+    "wait",
+    "ban",
+    "on_limit",
     "count",
     "settle",
     "refusal",
@@ -34,6 +39,8 @@ const ALGORITHMS: &[(&str, Algorithm)] = &[
 ];
 const MISSING: &[(&str, Missing)] =
     &[("ip", Missing::Ip), ("reject", Missing::Reject), ("skip", Missing::Skip)];
+const ON_LIMIT: &[(&str, OnLimit)] =
+    &[("reject", OnLimit::Reject), ("flag", OnLimit::Flag), ("shadow", OnLimit::Shadow)];
 const ON_STORE_ERROR: &[(&str, OnStoreError)] =
     &[("local", OnStoreError::Local), ("allow", OnStoreError::Allow), ("deny", OnStoreError::Deny)];
 
@@ -55,18 +62,21 @@ pub fn read<'a>(top: Block<'a>, identities: &mut Identities<'a>) -> Limits<'a> {
     Limits { all, names, by }
 }
 
-fn limit(name: &str, index: usize, block: Block<'_>, identities: &mut Identities<'_>) -> Limit {
+fn limit<'a>(name: &str, index: usize, block: Block<'a>, identities: &mut Identities<'a>) -> Limit {
     let on_store_error = block.get("on_store_error").and_then(|value| value.choice(ON_STORE_ERROR));
     let settling = settling::read(block);
     let terms = rule(block).map(|rule| {
         let mut terms = Terms::new(name, rule);
         terms.on_store_error = on_store_error.unwrap_or_default();
+        terms.on_limit = block.get("on_limit").and_then(|v| v.choice(ON_LIMIT)).unwrap_or_default();
+        terms.wait = block.get("wait").and_then(Value::timeout);
+        terms.ban = block.get("ban").and_then(Value::timeout);
         terms.index = index;
         terms.reserve = settling.reserve();
         Arc::new(terms)
     });
     let mut limit = Limit::new(name, terms);
-    let by = block.get("by").and_then(|by| by.one_or_more(|by| identities::by(by, identities)));
+    let by = block.get("by").and_then(|by| by.one_or_more(|by| identities.find(by)));
     limit.by = by.unwrap_or(limit.by);
     limit.telling = telling::limit(block, &limit.by);
     limit.settling = settling;
@@ -80,15 +90,21 @@ fn limit(name: &str, index: usize, block: Block<'_>, identities: &mut Identities
 
 /// `None` is `unlimited`, unless a mistake was reported.
 fn rule(block: Block<'_>) -> Option<Rule> {
+    if let Some(slots) = block.get("concurrent") {
+        return Rule::concurrent(slots.count_in(0..=Rate::MAX_AMOUNT)?).ok();
+    }
+    let zone = block.get("calendar").and_then(|zone| zone.parse_with(jiff::tz::TimeZone::get));
     let burst = block.get("burst").map(Value::count);
     let algorithm = match (block.get("algorithm"), burst) {
         (Some(algorithm), _) => algorithm.choice(ALGORITHMS),
         (None, Some(_)) => Some(Algorithm::TokenBucket),
+        (None, None) if zone.is_some() => Some(Algorithm::FixedWindow),
         (None, None) => Some(Algorithm::SlidingWindow),
     };
     let rate = block.require("rate").filter(|rate| !rate.is("unlimited"))?;
     let rule =
         Rule::new(algorithm.unwrap_or(Algorithm::TokenBucket), rate.rate()?, burst.flatten());
+    let rule = zone.into_iter().fold(rule, |rule, zone| rule?.in_zone(zone));
     rule.map(Some).unwrap_or_else(|error| {
         let (key, fix) = match error {
             RuleError::EmptyBucket => ("burst", "write 1 or more; to refuse all, use `0/min`"),

@@ -83,6 +83,7 @@ pub fn read(root: Value<'_>) -> Option<Config> {
         always,
         routes: routes.unwrap_or_default(),
         default_upstream: upstreams.default,
+        origins: identities.finish(),
         telling: telling::read(top),
         header_styles: top.get("headers").and_then(headers::read).unwrap_or_default(),
     };

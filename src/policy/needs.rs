@@ -1,0 +1,101 @@
+//! What must be fetched before a request can be charged: its body, or a verified token.
+
+use super::{Definition, Identity, Source};
+
+/// What one limit, condition or route can read.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Reads {
+    fields: Vec<Box<str>>,
+    token: bool,
+}
+
+impl Reads {
+    pub fn of<'a>(identities: impl Iterator<Item = &'a Identity>, policy: &'a Definition) -> Self {
+        let mut reads = Self::default();
+        for source in identities.flat_map(|identity| policy.origins.behind(identity)) {
+            match source {
+                Source::Body(field) => reads.add_field(field),
+                Source::Claim(_) => reads.token = true,
+                _ => {}
+            }
+        }
+        reads
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.token |= other.token;
+        other.fields.iter().for_each(|field| self.add_field(field));
+    }
+
+    fn add_field(&mut self, field: &str) {
+        if self.fields.iter().all(|known| **known != *field) {
+            self.fields.push(field.into());
+        }
+    }
+
+    pub fn body(&self) -> bool {
+        !self.fields.is_empty()
+    }
+
+    /// Whether the request's head answers it all, with nothing to wait for.
+    pub fn is_at_hand(&self) -> bool {
+        !self.token && !self.body()
+    }
+}
+
+/// What a request's limits, conditions and costs can read, under both readings of its path.
+#[derive(Clone, Copy, Debug)]
+pub struct Needs<'a>(pub(super) [&'a Reads; 2]);
+
+impl<'a> Needs<'a> {
+    pub fn token(self) -> bool {
+        self.0.iter().any(|reads| reads.token)
+    }
+
+    pub fn body(self) -> bool {
+        self.0.iter().any(|reads| reads.body())
+    }
+
+    /// What follows `body.` in each source, once each.
+    pub fn fields(self) -> impl Iterator<Item = &'a str> + Clone {
+        let [first, second] = self.0.map(|reads| &reads.fields);
+        let further = second.iter().filter(|field| !first.contains(field));
+        first.iter().chain(further).map(|field| &**field)
+    }
+}
+
+/// Where the sources that are looked up get their keys from.
+#[derive(Clone, Debug, Default)]
+pub struct Origins {
+    /// The `from` of `jwt`.
+    pub token: Option<Identity>,
+    /// Each table's name and its `by`.
+    pub tables: Vec<(Box<str>, Identity)>,
+}
+
+impl Origins {
+    /// The identity's sources and all that they are derived from, each once.
+    pub fn behind<'a>(&'a self, identity: &'a Identity) -> Vec<&'a Source> {
+        let mut found: Vec<_> = identity.sources().iter().collect();
+        let mut next = 0;
+        while let Some(source) = found.get(next) {
+            for origin in self.of(source).into_iter().flat_map(Identity::sources) {
+                if !found.contains(&origin) {
+                    found.push(origin);
+                }
+            }
+            next += 1;
+        }
+        found
+    }
+
+    fn of(&self, source: &Source) -> Option<&Identity> {
+        match source {
+            Source::Claim(_) => self.token.as_ref(),
+            Source::Column { table, .. } => {
+                self.tables.iter().find(|(name, _)| name == table).map(|(_, by)| by)
+            }
+            _ => None,
+        }
+    }
+}
