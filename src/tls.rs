@@ -7,6 +7,7 @@ mod server;
 use std::fmt;
 use std::sync::{Arc, LazyLock};
 
+use rustls::crypto::aws_lc_rs::kx_group::{SECP256R1, SECP384R1, X25519, X25519MLKEM768};
 use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use rustls::pki_types::pem::PemObject as _;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -18,7 +19,10 @@ pub use server::ServerTls;
 
 /// The cryptography behind every TLS connection.
 pub fn provider() -> Arc<CryptoProvider> {
-    Arc::new(aws_lc_rs::default_provider())
+    // rustls prefers P-384 to X25519, which costs both sides several times as much, and most clients
+    // a second round trip.
+    let kx_groups = vec![X25519MLKEM768, X25519, SECP256R1, SECP384R1];
+    Arc::new(CryptoProvider { kx_groups, ..aws_lc_rs::default_provider() })
 }
 
 /// None of these quotes a file, which may hold a key.
