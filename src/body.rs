@@ -1,7 +1,8 @@
 //! The body of a response: the inner service's, or one that the gateway wrote itself.
 
+use std::fmt;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
@@ -13,6 +14,7 @@ pin_project_lite::pin_project! {
     pub enum ResponseBody<B> {
         Inner { #[pin] body: B },
         Own { #[pin] body: Full<Bytes> },
+        Watched { #[pin] body: Watched<B> },
     }
 }
 
@@ -33,6 +35,7 @@ impl<B: Body<Data = Bytes>> Body for ResponseBody<B> {
         match self.project() {
             Projected::Inner { body } => body.poll_frame(cx),
             Projected::Own { body } => body.poll_frame(cx).map_err(|never| match never {}),
+            Projected::Watched { body } => body.poll_frame(cx),
         }
     }
 
@@ -40,6 +43,7 @@ impl<B: Body<Data = Bytes>> Body for ResponseBody<B> {
         match self {
             Self::Inner { body } => body.is_end_stream(),
             Self::Own { body } => body.is_end_stream(),
+            Self::Watched { body } => body.is_end_stream(),
         }
     }
 
@@ -47,6 +51,77 @@ impl<B: Body<Data = Bytes>> Body for ResponseBody<B> {
         match self {
             Self::Inner { body } => body.size_hint(),
             Self::Own { body } => body.size_hint(),
+            Self::Watched { body } => body.size_hint(),
         }
+    }
+}
+
+/// Follows a body on its way out. It hears of the end before the client can.
+pub(crate) trait Watcher<B>: Send + Sync {
+    /// Says whether there is more to wait for.
+    fn saw(&mut self, frame: &Frame<Bytes>) -> bool;
+    fn ended(self: Box<Self>);
+    fn failed(self: Box<Self>);
+    /// Nobody will read `rest`.
+    fn abandoned(self: Box<Self>, rest: Pin<Box<B>>);
+}
+
+/// A body whose frames are shown to a limit as they pass. None is held back.
+pub struct Watched<B> {
+    /// Boxed, so that it can outlive its client. It is there until this is dropped.
+    body: Option<Pin<Box<B>>>,
+    watcher: Option<Box<dyn Watcher<B>>>,
+}
+
+impl<B> Watched<B> {
+    pub(crate) fn new(body: Pin<Box<B>>, watcher: Box<dyn Watcher<B>>) -> Self {
+        Self { body: Some(body), watcher: Some(watcher) }
+    }
+}
+
+impl<B: Body<Data = Bytes>> Body for Watched<B> {
+    type Data = Bytes;
+    type Error = B::Error;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
+        let Self { body: Some(body), watcher: place } = self.get_mut() else {
+            return Poll::Ready(None);
+        };
+        let frame = ready!(body.as_mut().poll_frame(cx));
+        if let Some(mut watcher) = place.take() {
+            match &frame {
+                Some(Ok(frame)) if watcher.saw(frame) && !body.is_end_stream() => {
+                    *place = Some(watcher);
+                }
+                Some(Ok(_)) | None => watcher.ended(),
+                Some(Err(_)) => watcher.failed(),
+            }
+        }
+        Poll::Ready(frame)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.as_ref().is_none_or(Body::is_end_stream)
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.as_ref().map_or(SizeHint::with_exact(0), Body::size_hint)
+    }
+}
+
+impl<B> Drop for Watched<B> {
+    fn drop(&mut self) {
+        if let (Some(rest), Some(watcher)) = (self.body.take(), self.watcher.take()) {
+            watcher.abandoned(rest);
+        }
+    }
+}
+
+impl<B: fmt::Debug> fmt::Debug for Watched<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Watched").field("body", &self.body).finish_non_exhaustive()
     }
 }

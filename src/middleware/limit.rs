@@ -1,19 +1,31 @@
 //! Charges a request to its limits, and passes it on or refuses it.
 
+mod account;
+mod exchange;
+mod overrun;
+
 use std::sync::Arc;
 use std::task::{self, Poll};
 
+use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use http::{Request, Response, StatusCode};
+use http_body::Body;
 use tower::{Layer, Service};
 
 use super::headers::{self, Existing};
 use super::{Context, refusal};
 use crate::body::ResponseBody;
+use crate::engine::Decision;
+use crate::policy::Policy;
 use crate::problem::Dialect;
 
 /// Takes [`Context::charges`] to the engine. Answers 429 to a request that is over a limit, and adds
 /// the rate-limit headers to every response.
+///
+/// The response's body holds the request's slots and settles its reserves. If the client hangs up
+/// while it holds a slot, the inner service's future is not dropped: it runs on in a task of its
+/// own, and the slot is freed when it answers.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct LimitLayer;
 
@@ -34,8 +46,9 @@ pub struct Limited<S> {
 impl<S, B, R> Service<Request<B>> for Limited<S>
 where
     S: Service<Request<B>, Response = Response<R>> + Clone + Send + 'static,
-    S::Future: Send,
+    S::Future: Send + 'static,
     B: Send + 'static,
+    R: Body<Data = Bytes> + Send + 'static,
 {
     type Response = Response<ResponseBody<R>>;
     type Error = S::Error;
@@ -66,14 +79,22 @@ where
                     ));
                 }
             };
+            overrun::report(&permit.decision, request.headers_mut());
+            if permit.holds_slots() || permit.reserves().next().is_some() {
+                return exchange::begin(inner, request, permit, snapshot).await;
+            }
             let mut response = inner.call(request).await?;
-            // The upstream's own refusal explains itself.
-            let existing = match response.status() {
-                StatusCode::TOO_MANY_REQUESTS => Existing::Keep,
-                _ => Existing::Replace,
-            };
-            headers::describe(&permit.decision, &snapshot.policy, response.headers_mut(), existing);
+            describe(&permit.decision, &snapshot.policy, &mut response);
             Ok(response.map(|body| ResponseBody::Inner { body }))
         })
     }
+}
+
+fn describe<R>(decision: &Decision, policy: &Policy, response: &mut Response<R>) {
+    // The upstream's own refusal explains itself.
+    let existing = match response.status() {
+        StatusCode::TOO_MANY_REQUESTS => Existing::Keep,
+        _ => Existing::Replace,
+    };
+    headers::describe(decision, policy, response.headers_mut(), existing);
 }

@@ -1,12 +1,83 @@
-//! What a response says about its request's cost.
+//! What a response says about its request's cost: `count` and `settle`.
+//!
+//! All of it is pure. A live response is shown to a [`Meter`] piece by piece, and one that is known
+//! only in outline, as from a log, goes to [`Settling::cost`].
 
+mod events;
+mod formula;
+mod json;
+mod meter;
+mod statuses;
+
+use std::sync::Arc;
+
+use http::{HeaderMap, StatusCode};
+
+pub use self::formula::{Formula, FormulaError};
+pub use self::meter::Meter;
+pub use self::statuses::{StatusError, Statuses};
 use crate::limit::Reserve;
 
 #[derive(Clone, Debug, Default)]
-pub struct Settling {}
+pub enum Settling {
+    /// The charge stands, whatever the response.
+    #[default]
+    Final,
+    Count(Statuses),
+    Settle(Arc<Formula>),
+}
+
+/// What a response's head says about a charge.
+#[derive(Debug)]
+pub enum Reckoning {
+    Cost(u64),
+    /// The rest of the response has to be seen.
+    Pending(Box<Meter>),
+}
 
 impl Settling {
     pub fn reserve(&self) -> Reserve {
-        Reserve::None
+        match self {
+            Self::Final => Reserve::None,
+            Self::Count(_) => Reserve::Count,
+            Self::Settle(_) => Reserve::Settle,
+        }
+    }
+
+    /// Whether the cost is written in the body, which must then come uncompressed.
+    pub fn reads_json(&self) -> bool {
+        matches!(self, Self::Settle(formula) if formula.reads_json())
+    }
+
+    /// For a request that was charged `reserved` units.
+    pub fn at_head(&self, reserved: u64, status: StatusCode, headers: &HeaderMap) -> Reckoning {
+        match self {
+            Self::Count(statuses) if !statuses.contains(status) => Reckoning::Cost(0),
+            Self::Final | Self::Count(_) => Reckoning::Cost(reserved),
+            Self::Settle(formula) => match Meter::new(formula, reserved, status, headers) {
+                meter if meter.is_decided() => Reckoning::Cost(meter.cost()),
+                meter => Reckoning::Pending(Box::new(meter)),
+            },
+        }
+    }
+
+    /// The cost by a response whose body was `size` bytes, of unknown content.
+    pub fn cost(&self, reserved: u64, status: StatusCode, headers: &HeaderMap, size: u64) -> u64 {
+        match self.at_head(reserved, status, headers) {
+            Reckoning::Cost(cost) => cost,
+            Reckoning::Pending(mut meter) => {
+                meter.unseen_data(size);
+                meter.cost()
+            }
+        }
     }
 }
+
+/// A cost as a response writes it. A fraction is rounded up, and a negative number is no figure.
+fn figure(text: &[u8]) -> Option<u64> {
+    let number: f64 = str::from_utf8(text).ok()?.trim().parse().ok()?;
+    (number.is_finite() && number >= 0.0).then(|| number.ceil() as u64)
+}
+
+#[cfg(test)]
+mod tests;
