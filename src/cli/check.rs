@@ -1,23 +1,35 @@
 //! What `tollgate check` prints: the policy as the gateway understood it.
 
+mod warnings;
+
+use std::sync::Arc;
+
 use crate::config::Config;
-use crate::limit::{Algorithm, OnStoreError};
-use crate::policy::{Limit, LimitId, Missing, Route, UpstreamId};
+use crate::limit::{Algorithm, OnLimit, OnStoreError, Reserve, Terms};
+use crate::policy::{Limit, LimitId, Missing, Policy, Route, UpstreamId};
 use crate::store::StoreSettings;
 use crate::units::Count;
 
-/// The settings, the limits and the routes, as three tables. Holds no password.
+/// The settings, the limits and the routes, as tables, and then any warnings. Holds no secret.
 pub fn describe(config: &Config) -> String {
     let mut tables = vec![table(&settings(config))];
+    if !config.policy.plans().is_empty() {
+        let mut rows = vec![["PLAN", "WHEN"].map(String::from)];
+        let plans = config.policy.plans().iter();
+        rows.extend(plans.map(|plan| [plan.name.to_string(), plan.condition.to_string()]));
+        tables.push(table(&rows));
+    }
     if !config.policy.limits().is_empty() {
         let heading = ["LIMIT", "RATE", "ALGORITHM", "BY", "NOTES"].map(String::from);
-        let rows = config.policy.limits().iter().map(limit_row);
+        let rows =
+            config.policy.limits().iter().flat_map(|limit| limit_rows(&config.policy, limit));
         tables.push(table(&[heading].into_iter().chain(rows).collect::<Vec<_>>()));
     }
     let mut routes = vec![["ROUTE", "LIMITS", "UPSTREAM", "NOTES"].map(String::from)];
     routes.extend(config.policy.routes().iter().map(|route| route_row(config, route)));
     routes.push(unmatched_row(config));
     tables.push(table(&routes));
+    tables.extend(warnings::of(config).iter().map(|warning| format!("warning: {warning}\n")));
     tables.join("\n")
 }
 
@@ -32,50 +44,106 @@ fn settings(config: &Config) -> Vec<[String; 2]> {
         ),
     };
     let listen = join(config.listen.iter().map(|listener| listener.address), ", ");
-    vec![["listen".into(), listen], ["store".into(), store]]
+    let mut rows = vec![["listen".into(), listen], ["store".into(), store]];
+    for (key, condition) in [("exempt", config.policy.exempt()), ("deny", config.policy.deny())] {
+        rows.extend(condition.map(|condition| [key.into(), condition.to_string()]));
+    }
+    rows
 }
 
-fn limit_row(limit: &Limit) -> [String; 5] {
+/// The limit's own row, and one below it for each of its plans.
+fn limit_rows(policy: &Policy, limit: &Limit) -> Vec<[String; 5]> {
     let by = limit.by.iter().map(|identity| match &identity.name {
-        Some(name) => format!("{name} ({})", join(identity.sources(), " or ")),
+        Some(name) => format!("{name} ({})", identity.spelt_out()),
         None => identity.to_string(),
     });
-    let (name, by) = (limit.name.to_string(), join(by, " + "));
-    let Some(terms) = &limit.terms else {
-        return [name, "unlimited".into(), "-".into(), by, String::new()];
+    let (rate, algorithm) = rule(limit.terms.as_ref());
+    let own = [limit.name.to_string(), rate, algorithm, join(by, " + "), notes(limit)];
+    let plans = limit.plans.iter().filter_map(|(plan, terms)| {
+        let (rate, algorithm) = rule(terms.as_ref());
+        Some([
+            format!("  {}", policy.plan(*plan)?.name),
+            rate,
+            algorithm,
+            String::new(),
+            String::new(),
+        ])
+    });
+    [own].into_iter().chain(plans).collect()
+}
+
+/// The rate and the algorithm.
+fn rule(terms: Option<&Arc<Terms>>) -> (String, String) {
+    let Some(rule) = terms.map(|terms| terms.rule()) else {
+        return ("unlimited".into(), "-".into());
     };
-    let rule = terms.rule();
     let algorithm = match rule.algorithm() {
         Algorithm::SlidingWindow => "sliding_window".into(),
         Algorithm::TokenBucket => format!("token_bucket, burst {}", rule.capacity()),
-        Algorithm::FixedWindow => "fixed_window".into(),
+        Algorithm::FixedWindow => match rule.calendar() {
+            Some(calendar) => {
+                format!("fixed_window, calendar {}", calendar.zone().iana_name().unwrap_or("UTC"))
+            }
+            None => "fixed_window".into(),
+        },
         Algorithm::SlidingLog => "sliding_log".into(),
-        Algorithm::Concurrent => "concurrent".into(),
+        Algorithm::Concurrent => {
+            return (format!("{} at once", rule.capacity()), "concurrent".into());
+        }
     };
+    (rule.rate().to_string(), algorithm)
+}
+
+fn notes(limit: &Limit) -> String {
+    let terms = limit.tiers().next().map(|(_, terms)| terms);
     let missing = match limit.missing {
         Missing::Ip => None,
-        Missing::Reject => Some("missing: reject"),
-        Missing::Skip => Some("missing: skip"),
+        Missing::Reject => Some("reject"),
+        Missing::Skip => Some("skip"),
     };
-    let on_store_error = match terms.on_store_error {
+    let on_limit = match limit.on_limit {
+        OnLimit::Reject => None,
+        OnLimit::Flag => Some("flag"),
+        OnLimit::Shadow => Some("shadow"),
+    };
+    let on_store_error = terms.and_then(|terms| match terms.on_store_error {
         OnStoreError::Local => None,
-        OnStoreError::Allow => Some("on_store_error: allow"),
-        OnStoreError::Deny => Some("on_store_error: deny"),
+        OnStoreError::Allow => Some("allow"),
+        OnStoreError::Deny => Some("deny"),
+    });
+    let settling = match limit.settling.reserve() {
+        Reserve::None => None,
+        Reserve::Count => Some("count".into()),
+        Reserve::Settle => Some("settle".into()),
     };
-    let notes = join([missing, on_store_error].into_iter().flatten(), ", ");
-    [name, rule.rate().to_string(), algorithm, by, notes]
+    let notes = [
+        note("when", limit.when.as_ref()),
+        note("unless", limit.unless.as_ref()),
+        note("missing", missing),
+        settling,
+        note("wait", terms.and_then(|terms| terms.wait)),
+        note("ban", terms.and_then(|terms| terms.ban)),
+        note("on_limit", on_limit),
+        note("on_store_error", on_store_error),
+    ];
+    join(notes.into_iter().flatten(), ", ")
+}
+
+fn note(key: &str, value: Option<impl std::fmt::Display>) -> Option<String> {
+    value.map(|value| format!("{key}: {value}"))
 }
 
 fn route_row(config: &Config, route: &Route) -> [String; 4] {
     let is_named = route.patterns.first().is_none_or(|first| first.to_string() != *route.name);
     let name = is_named.then(|| format!("name: {}", route.name));
+    let when = route.when.as_ref().map(|when| format!("when: {when}"));
     let prefix = route.strip_prefix.as_ref().map(|prefix| format!("strip_prefix: {prefix}"));
     let timeout = route.timeout.map(|timeout| format!("timeout: {timeout}"));
     [
         join(&route.patterns, ", "),
         limits_met(config, route),
         destination(config, route.upstream),
-        join([name, prefix, timeout].into_iter().flatten(), ", "),
+        join([name, when, prefix, timeout].into_iter().flatten(), ", "),
     ]
 }
 
@@ -92,10 +160,14 @@ fn limits_met(config: &Config, route: &Route) -> String {
     let describe = |id: LimitId| {
         let limit = config.policy.limit(id)?;
         let cost = route.limits.iter().find(|used| used.limit == id).and_then(|used| used.cost);
-        Some(match cost.unwrap_or(limit.cost) {
-            1 => limit.name.to_string(),
-            cost => format!("{} (cost {cost})", limit.name),
-        })
+        Some(
+            match (cost.unwrap_or(limit.cost), limit.cost_from.as_ref().filter(|_| cost.is_none()))
+            {
+                (cost, Some(from)) => format!("{} (cost {from} or {cost})", limit.name),
+                (1, None) => limit.name.to_string(),
+                (cost, None) => format!("{} (cost {cost})", limit.name),
+            },
+        )
     };
     let limits = join(always.iter().copied().chain(own).filter_map(describe), ", ");
     if limits.is_empty() { "none".into() } else { limits }

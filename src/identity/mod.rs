@@ -1,11 +1,9 @@
 //! Who a request comes from: its address, and the facts that limits count by.
 
-mod networks;
 mod request;
 mod sources;
 mod trust;
 
-pub use networks::{NetworkError, Networks};
 pub use request::{RequestFacts, host};
 pub use sources::Sources;
 pub use trust::{Client, Trust};

@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use http::header::FORWARDED;
 use http::{HeaderMap, HeaderName};
 
-use super::Networks;
+use crate::policy::Networks;
 
 /// The operator's own proxies, and what they say of a request.
 #[derive(Clone, Debug)]

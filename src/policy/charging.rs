@@ -2,99 +2,94 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use http::StatusCode;
 use smallvec::SmallVec;
 
-use super::needs::Reads;
+use super::judge::{Judge, Sight};
 use super::reader::Reader;
-use super::trie::Rank;
 use super::{
-    Definition, Facts, Identity, Limit, LimitId, Missing, Needs, Policy, RouteLimit, Routing, Value,
+    Facts, Identity, Limit, LimitId, Met, Missing, PlanId, Policy, Routing, Source, Value,
 };
-use crate::limit::{Charge, Charges, Digest};
+use crate::limit::{Charge, Charges, Digest, OnLimit};
 use crate::problem::Problem;
 
-/// A limit that a request meets, and what it costs there.
+/// What became of a limit on a request's route.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Met {
-    pub limit: LimitId,
-    pub cost: u64,
-    /// Limits that tell clients apart in the same way have the same number, and share a digest.
-    group: usize,
-}
-
-/// The limits that each route meets, `always` first and each once.
-#[derive(Debug)]
-pub(super) struct Tariffs {
-    unrouted: Tariff,
-    routes: Vec<Tariff>,
-    limits: Vec<Reads>,
-}
-
-#[derive(Debug)]
-struct Tariff {
-    met: Box<[Met]>,
-    reads: Reads,
-}
-
-impl Tariffs {
-    pub fn new(definition: &Definition) -> Self {
-        let mut groups = HashMap::default();
-        let defaults = definition.limits.iter().enumerate().map(|(index, limit)| {
-            let sources: Vec<_> = limit.by.iter().map(|identity| identity.sources()).collect();
-            let group = *groups.entry((sources, limit.missing)).or_insert(index);
-            Met { limit: LimitId(index), cost: limit.cost, group }
-        });
-        let defaults: Vec<_> = defaults.collect();
-        let limits = definition.limits.iter().map(|limit| Reads::of(limit.by.iter(), definition));
-        let limits: Vec<_> = limits.collect();
-        let tariff = |own: &[RouteLimit]| {
-            let always = definition.always.iter().map(|&limit| RouteLimit { limit, cost: None });
-            let mut tariff: Vec<Met> = Vec::new();
-            for RouteLimit { limit, cost } in always.chain(own.iter().copied()) {
-                let Some(default) = defaults.get(limit.0) else { continue };
-                match tariff.iter_mut().find(|met| met.limit == limit) {
-                    Some(met) => met.cost = cost.unwrap_or(met.cost),
-                    None => tariff.push(Met { cost: cost.unwrap_or(default.cost), ..*default }),
-                }
-            }
-            let mut reads = Reads::default();
-            tariff.iter().filter_map(|met| limits.get(met.limit.0)).for_each(|own| reads.add(own));
-            Tariff { met: tariff.into(), reads }
-        };
-        let routes = definition.routes.iter().map(|route| tariff(&route.limits)).collect();
-        Self { unrouted: tariff(&[]), routes, limits }
-    }
-
-    fn of(&self, reading: Option<Rank>) -> &Tariff {
-        reading.and_then(|rank| self.routes.get(rank.route)).unwrap_or(&self.unrouted)
-    }
+pub enum Finding {
+    /// It counts the request, on this plan or on its own terms.
+    Charged(Option<PlanId>),
+    /// It sets this request no bound.
+    Unlimited(Option<PlanId>),
+    Exempt,
+    /// Its `when` or `unless` rules the request out.
+    Excluded,
+    /// It cannot tell whom or how much to charge, and lets the request pass.
+    Skipped,
+    /// It hangs on a body or token that has not been read.
+    Undecided,
 }
 
 impl Policy {
-    /// The limits of both readings of the path: `always` first, each once, at its higher cost.
-    pub fn limits_met(&self, routing: &Routing) -> SmallVec<[Met; 4]> {
-        let mut all = SmallVec::<[Met; 4]>::from_slice(&self.tariffs.of(routing.literal).met);
-        if routing.lenient != routing.literal {
-            for other in &self.tariffs.of(routing.lenient).met {
-                match all.iter_mut().find(|met| met.limit == other.limit) {
-                    Some(met) => met.cost = met.cost.max(other.cost),
-                    None => all.push(*other),
-                }
-            }
+    /// What to charge for a request, or why it goes no further: 400, 401 or 403.
+    pub fn charges(&self, routing: &Routing, facts: &impl Facts) -> Result<Charges, Problem> {
+        self.assess(routing, facts, None, |_, _| {})
+    }
+
+    /// As [`charges`](Self::charges), with a plan that comes before all others, and telling
+    /// `report` what became of each limit.
+    pub fn assess(
+        &self,
+        routing: &Routing,
+        facts: &impl Facts,
+        forced: Option<PlanId>,
+        report: impl FnMut(LimitId, Finding),
+    ) -> Result<Charges, Problem> {
+        self.charge(Reader::new(self, routing, facts), Sight::Whole, forced, report)
+    }
+
+    /// The charges that are certain before any body or token is read, or the 403 of `deny`.
+    pub fn address_charges(
+        &self,
+        routing: &Routing,
+        facts: &impl Facts,
+    ) -> Result<Charges, Problem> {
+        self.charge(Reader::new(self, routing, facts), Sight::Head, None, |_, _| {})
+    }
+
+    /// Whether the head leaves anything to decide. If not, as for an exempt client, the body can
+    /// stay unread.
+    pub fn is_undecided(&self, routing: &Routing, facts: &impl Facts) -> bool {
+        let reader = || Reader::new(self, routing, facts);
+        let denied = Judge::new(reader(), Sight::Head, None).holds_if_any(self.deny());
+        let mut is_undecided = matches!(denied, Ok(None));
+        let note = |_, finding| is_undecided |= finding == Finding::Undecided;
+        self.charge(reader(), Sight::Head, None, note).is_err() || is_undecided
+    }
+
+    /// A charge of nothing, on the client's plan, for every limit whose identity the request's
+    /// head supplies.
+    pub fn budgets(&self, routing: &Routing, facts: &impl Facts) -> Charges {
+        let mut judge = Judge::new(Reader::new(self, routing, facts), Sight::Client, None);
+        if let Ok(Some(true)) = judge.holds_if_any(self.exempt()) {
+            return Charges::new();
         }
-        all
-    }
-
-    /// What must be at hand before [`charges`](Self::charges) is asked.
-    pub fn needs(&self, routing: &Routing) -> Needs<'_> {
-        Needs([routing.literal, routing.lenient].map(|reading| &self.tariffs.of(reading).reads))
-    }
-
-    /// The request's final routing, if that hangs on a route's `when`. Ask once the token is at
-    /// hand, and before the body is read.
-    pub fn choose_route(&self, _: &Routing, _: &impl Facts) -> Result<Option<Routing>, Problem> {
-        Ok(None)
+        let budget = |limit: &Limit| {
+            let is_supplied = |by: &Identity| {
+                !self.definition.origins.behind(by).into_iter().any(Source::is_per_request)
+                    && matches!(judge.reader.identity(by), Ok(Some(_)))
+            };
+            if !limit.by.iter().all(is_supplied) || applies(limit, &mut judge).ok()? == Some(false)
+            {
+                return None;
+            }
+            let terms = limit.terms_on(judge.plan(limit).ok()?.map(|(plan, _)| plan))?;
+            Some(Charge {
+                terms: Arc::clone(terms),
+                client: judge.reader.client(limit).ok()??,
+                cost: 0,
+            })
+        };
+        self.limits().iter().filter_map(budget).collect()
     }
 
     /// The first of the identity's sources that the request has, or a 400.
@@ -107,72 +102,110 @@ impl Policy {
         Reader::new(self, routing, facts).identity(identity)
     }
 
-    /// The charges that are certain before any body or token is read, or the 403 of `deny`.
-    pub fn address_charges(
+    fn charge<F: Facts>(
         &self,
-        routing: &Routing,
-        facts: &impl Facts,
+        reader: Reader<'_, F>,
+        sight: Sight,
+        forced: Option<PlanId>,
+        mut report: impl FnMut(LimitId, Finding),
     ) -> Result<Charges, Problem> {
-        let mut all = self.limits_met(routing);
-        all.retain(|met| self.tariffs.limits.get(met.limit.0).is_some_and(Reads::is_at_hand));
-        self.charge(&all, routing, facts)
-    }
-
-    /// A charge of nothing, on the client's plan, for every limit whose identity the request's
-    /// head supplies.
-    pub fn budgets(&self, routing: &Routing, facts: &impl Facts) -> Charges {
-        let reader = Reader::new(self, routing, facts);
-        let limits = self.limits().iter().zip(&self.tariffs.limits);
-        let budget = |(limit, _): (&Limit, _)| {
-            limit.by.iter().try_for_each(|by| reader.identity(by).ok().flatten().map(drop))?;
-            Some(Charge {
-                terms: limit.terms.clone()?,
-                client: reader.client(limit).ok()??,
-                cost: 0,
-            })
-        };
-        limits.filter(|(_, reads)| !reads.body()).filter_map(budget).collect()
-    }
-
-    /// What to charge for a request, or why it cannot be counted: 400 or 401.
-    pub fn charges(&self, routing: &Routing, facts: &impl Facts) -> Result<Charges, Problem> {
-        self.charge(&self.limits_met(routing), routing, facts)
-    }
-
-    fn charge(
-        &self,
-        all: &[Met],
-        routing: &Routing,
-        facts: &impl Facts,
-    ) -> Result<Charges, Problem> {
+        let all = self.limits_met(reader.routing);
         let limits = || all.iter().filter_map(|met| Some((met, self.limit(met.limit)?)));
-        let reader = Reader::new(self, routing, facts);
         // A preflight's budgets are apart, so a request that names its sender must not pass for one.
-        let is_preflight =
-            facts.is_preflight() && !limits().any(|(_, limit)| reader.has_credentials(limit));
-        let preflight = is_preflight.then(|| reader.preflight());
-
-        let mut known = SmallVec::<[(usize, Option<Digest>); 4]>::new();
-        let mut charges = Charges::new();
-        for (met, limit) in limits().filter(|(_, limit)| has_effect(limit)) {
-            let client = match known.iter().find(|(group, _)| *group == met.group) {
-                _ if is_preflight => preflight,
-                Some(&(_, client)) => client,
-                None => {
-                    let client = reader.client(limit)?;
-                    known.push((met.group, client));
-                    client
-                }
-            };
-            if let (Some(client), Some(terms)) = (client, &limit.terms) {
-                charges.push(Charge { terms: Arc::clone(terms), client, cost: met.cost });
+        let is_preflight = reader.facts.is_preflight()
+            && !limits().any(|(_, limit)| reader.has_credentials(limit));
+        let sight = if is_preflight { Sight::Preflight } else { sight };
+        let mut judge = Judge::new(reader, sight, forced);
+        if judge.holds_if_any(self.deny())? == Some(true) {
+            return Err(Problem::new(StatusCode::FORBIDDEN, "This request is not allowed."));
+        }
+        let exempt = judge.holds_if_any(self.exempt().filter(|_| !all.is_empty()))?;
+        let mut bill = Bill { judge, exempt, clients: SmallVec::new(), charges: Charges::new() };
+        for (met, limit) in limits() {
+            match bill.add(met, limit) {
+                Ok(finding) => report(met.limit, finding),
+                // A limit on trial turns nobody away.
+                Err(_) if limit.on_limit == OnLimit::Shadow => report(met.limit, Finding::Skipped),
+                Err(problem) => return Err(problem),
             }
         }
-        Ok(charges)
+        Ok(bill.charges)
     }
 }
 
-/// An unlimited limit may still demand an identity.
-fn has_effect(limit: &Limit) -> bool {
-    limit.terms.is_some() || limit.missing == Missing::Reject
+/// One request's charges so far.
+struct Bill<'a, F> {
+    judge: Judge<'a, F>,
+    exempt: Option<bool>,
+    /// By [`Met::group`].
+    clients: SmallVec<[(usize, Option<Digest>); 4]>,
+    charges: Charges,
+}
+
+impl<F: Facts> Bill<'_, F> {
+    fn add(&mut self, met: &Met, limit: &Limit) -> Result<Finding, Problem> {
+        if self.exempt == Some(true) {
+            return Ok(Finding::Exempt);
+        }
+        let applies = applies(limit, &mut self.judge)?;
+        if applies == Some(false) {
+            return Ok(Finding::Excluded);
+        }
+        let (plan, is_sure) = self.judge.plan(limit)?.unzip();
+        let tariffs = &self.judge.reader.policy.tariffs;
+        let terms = match self.judge.sight {
+            Sight::Preflight => {
+                let Some(terms) = tariffs.for_preflights(met.limit, plan) else {
+                    return Ok(Finding::Unlimited(plan));
+                };
+                let cost = u64::from(met.cost > 0 || met.asks_cost);
+                let client = self.judge.reader.preflight();
+                self.charges.push(Charge { terms: Arc::clone(terms), client, cost });
+                return Ok(Finding::Charged(plan));
+            }
+            Sight::Head
+                if applies.and(self.exempt).is_none()
+                    || is_sure == Some(false)
+                    || !tariffs.counting(met.limit).is_at_hand() =>
+            {
+                return Ok(Finding::Undecided);
+            }
+            _ => limit.terms_on(plan),
+        };
+        let Some(terms) = terms else {
+            // An unlimited limit may still demand an identity.
+            if limit.missing == Missing::Reject {
+                self.client(met, limit)?;
+            }
+            return Ok(Finding::Unlimited(plan));
+        };
+        let Some(client) = self.client(met, limit)? else { return Ok(Finding::Skipped) };
+        let cost = match limit.cost_from.as_ref().filter(|_| met.asks_cost) {
+            Some(from) => self.judge.reader.cost(from)?.unwrap_or(limit.cost).max(met.cost),
+            None => met.cost,
+        };
+        self.charges.push(Charge { terms: Arc::clone(terms), client, cost });
+        Ok(Finding::Charged(plan))
+    }
+
+    fn client(&mut self, met: &Met, limit: &Limit) -> Result<Option<Digest>, Problem> {
+        if let Some(&(_, client)) = self.clients.iter().find(|(group, _)| *group == met.group) {
+            return Ok(client);
+        }
+        let client = self.judge.reader.client(limit)?;
+        self.clients.push((met.group, client));
+        Ok(client)
+    }
+}
+
+/// What the limit's `when` and `unless` say together.
+fn applies(limit: &Limit, judge: &mut Judge<'_, impl Facts>) -> Result<Option<bool>, Problem> {
+    let when = limit.when.as_ref().map_or(Ok(Some(true)), |when| judge.holds(when))?;
+    if when == Some(false) {
+        return Ok(when);
+    }
+    Ok(match judge.holds_if_any(limit.unless.as_ref())? {
+        Some(true) => Some(false),
+        unless => unless.and(when),
+    })
 }

@@ -1,8 +1,11 @@
 //! The compiled policy, pure and immutable: it routes a request and says what to charge for it.
 
 mod charging;
+mod condition;
 mod facts;
+mod judge;
 mod needs;
+mod networks;
 mod parts;
 mod path;
 mod pattern;
@@ -11,25 +14,35 @@ mod reader;
 mod router;
 mod settling;
 mod source;
+mod tariff;
 mod telling;
 mod trie;
+mod values;
 
 use http::Method;
 
-pub use charging::Met;
+pub use charging::Finding;
+pub use condition::Condition;
 pub use facts::{Conflict, Facts, Value};
 pub use needs::{Needs, Origins};
-pub use parts::{Definition, HeaderStyles, Limit, LimitId, Missing, Route, RouteLimit, UpstreamId};
+pub use networks::{NetworkError, Networks};
+pub use parts::{
+    Definition, HeaderStyles, Limit, LimitId, Missing, Plan, PlanId, Route, RouteLimit, UpstreamId,
+};
 pub use pattern::{Pattern, PatternError};
 pub use prefix::Prefix;
 pub use router::{Hidden, Routing, hidden_routes};
 pub use settling::*;
 pub use source::{Identity, Source, SourceError};
+pub use tariff::Met;
 pub use telling::*;
+pub use values::{ValueError, Values};
 
 use crate::problem::Problem;
-use charging::Tariffs;
+use judge::{Judge, Sight};
+use reader::Reader;
 use router::Router;
+use tariff::Tariffs;
 
 #[derive(Debug)]
 pub struct Policy {
@@ -64,6 +77,22 @@ impl Policy {
         &self.definition.telling
     }
 
+    pub fn plans(&self) -> &[Plan] {
+        &self.definition.plans
+    }
+
+    pub fn plan(&self, id: PlanId) -> Option<&Plan> {
+        self.definition.plans.get(id.0)
+    }
+
+    pub fn exempt(&self) -> Option<&Condition> {
+        self.definition.exempt.as_ref()
+    }
+
+    pub fn deny(&self) -> Option<&Condition> {
+        self.definition.deny.as_ref()
+    }
+
     pub fn always(&self) -> &[LimitId] {
         &self.definition.always
     }
@@ -80,7 +109,8 @@ impl Policy {
         self.definition.header_styles
     }
 
-    /// Matches a request. `host` and `path` are as it sent them.
+    /// Matches a request. `host` and `path` are as it sent them. A route with a `when` is
+    /// only a candidate until [`choose_route`](Self::choose_route) has been asked.
     pub fn route(
         &self,
         method: &Method,
@@ -88,6 +118,26 @@ impl Policy {
         path: &str,
     ) -> Result<Routing, Problem> {
         self.router.route(method, host, path)
+    }
+
+    /// The request's final routing, if that hangs on a route's `when`. Ask once the token is at
+    /// hand, and before the body is read.
+    pub fn choose_route(
+        &self,
+        routing: &Routing,
+        facts: &impl Facts,
+    ) -> Result<Option<Routing>, Problem> {
+        if !routing.is_undecided {
+            return Ok(None);
+        }
+        let holds = |route: usize, candidate: &Routing| {
+            let Some(when) = self.routes().get(route).and_then(|route| route.when.as_ref()) else {
+                return Ok(true);
+            };
+            let mut judge = Judge::new(Reader::new(self, candidate, facts), Sight::Whole, None);
+            Ok(judge.holds(when)? == Some(true))
+        };
+        self.router.choose(routing, facts, holds).map(Some)
     }
 
     /// The route that says where the request goes: the literal reading's, if there is one.

@@ -1,6 +1,6 @@
 //! What must be fetched before a request can be charged: its body, or a verified token.
 
-use super::{Definition, Identity, Source};
+use super::{Identity, Source};
 
 /// What one limit, condition or route can read.
 #[derive(Clone, Debug, Default)]
@@ -10,9 +10,12 @@ pub(super) struct Reads {
 }
 
 impl Reads {
-    pub fn of<'a>(identities: impl Iterator<Item = &'a Identity>, policy: &'a Definition) -> Self {
+    pub fn of<'a>(
+        identities: impl IntoIterator<Item = &'a Identity>,
+        origins: &'a Origins,
+    ) -> Self {
         let mut reads = Self::default();
-        for source in identities.flat_map(|identity| policy.origins.behind(identity)) {
+        for source in identities.into_iter().flat_map(|identity| origins.behind(identity)) {
             match source {
                 Source::Body(field) => reads.add_field(field),
                 Source::Claim(_) => reads.token = true,
@@ -40,6 +43,14 @@ impl Reads {
     /// Whether the request's head answers it all, with nothing to wait for.
     pub fn is_at_hand(&self) -> bool {
         !self.token && !self.body()
+    }
+}
+
+impl<'a> FromIterator<&'a Self> for Reads {
+    fn from_iter<I: IntoIterator<Item = &'a Self>>(parts: I) -> Self {
+        let mut all = Self::default();
+        parts.into_iter().for_each(|part| all.add(part));
+        all
     }
 }
 

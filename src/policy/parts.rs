@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{Identity, LimitTelling, Origins, Pattern, Prefix, Settling, Source, Telling};
+use super::{
+    Condition, Identity, LimitTelling, Origins, Pattern, Prefix, Settling, Source, Telling,
+};
 use crate::clock::Span;
-use crate::limit::Terms;
+use crate::limit::{OnLimit, Terms};
 
 /// All that [`Policy::new`](super::Policy::new) compiles.
 #[derive(Clone, Debug, Default)]
@@ -18,11 +20,28 @@ pub struct Definition {
     pub header_styles: HeaderStyles,
     pub telling: Telling,
     pub origins: Origins,
+    /// Of those that a limit lists, the first that holds is the client's.
+    pub plans: Vec<Plan>,
+    /// Who meets no limit.
+    pub exempt: Option<Condition>,
+    /// Who gets 403, exempt or not.
+    pub deny: Option<Condition>,
 }
 
 /// A place in the policy's list of limits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct LimitId(pub usize);
+
+/// A place in the policy's list of plans.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PlanId(pub usize);
+
+/// A class of clients.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub name: Box<str>,
+    pub condition: Condition,
+}
 
 /// A place in the configuration's list of upstreams.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -35,10 +54,18 @@ pub struct Limit {
     /// One budget for each combination of these.
     pub by: Vec<Identity>,
     pub missing: Missing,
-    /// The units that a request takes, unless its route says otherwise.
+    /// The units that a request takes, unless its route or `cost_from` says otherwise.
     pub cost: u64,
+    pub cost_from: Option<Identity>,
     /// `None` is `unlimited`.
     pub terms: Option<Arc<Terms>>,
+    /// The terms of the plans that it lists, in the policy's order of plans.
+    pub plans: Vec<(PlanId, Option<Arc<Terms>>)>,
+    /// These two are true of every plan, also where the limit's own terms are `unlimited`.
+    pub is_concurrent: bool,
+    pub on_limit: OnLimit,
+    pub when: Option<Condition>,
+    pub unless: Option<Condition>,
     pub settling: Settling,
     pub telling: LimitTelling,
 }
@@ -52,10 +79,29 @@ impl Limit {
             by,
             missing: Missing::default(),
             cost: 1,
+            cost_from: None,
             terms,
+            plans: Vec::new(),
+            is_concurrent: false,
+            on_limit: OnLimit::default(),
+            when: None,
+            unless: None,
             settling: Settling::default(),
             telling: LimitTelling::default(),
         }
+    }
+
+    /// The terms for a client on `plan`. `None` is `unlimited`.
+    pub fn terms_on(&self, plan: Option<PlanId>) -> Option<&Arc<Terms>> {
+        let listed = self.plans.iter().find(|(listed, _)| Some(*listed) == plan);
+        listed.map_or(&self.terms, |(_, terms)| terms).as_ref()
+    }
+
+    /// Its own terms and each plan's, but for the unlimited ones.
+    pub fn tiers(&self) -> impl Iterator<Item = (Option<PlanId>, &Arc<Terms>)> {
+        let plans =
+            self.plans.iter().filter_map(|(plan, terms)| Some((Some(*plan), terms.as_ref()?)));
+        self.terms.iter().map(|terms| (None, terms)).chain(plans)
     }
 }
 
@@ -75,6 +121,8 @@ pub enum Missing {
 pub struct Route {
     pub name: Box<str>,
     pub patterns: Vec<Pattern>,
+    /// Unless it holds, the request goes on to the later routes.
+    pub when: Option<Condition>,
     /// May name one of the `always` limits, to give it another cost here.
     pub limits: Vec<RouteLimit>,
     /// `None` is the default upstream.
@@ -92,6 +140,7 @@ impl Route {
         Self {
             name,
             patterns,
+            when: None,
             limits: Vec::new(),
             upstream: None,
             strip_prefix: None,

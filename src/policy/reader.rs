@@ -13,6 +13,7 @@ use super::trie::Rank;
 use super::{Conflict, Facts, Identity, Limit, Missing, Policy, Routing, Source, Value};
 use crate::limit::Digest;
 use crate::problem::Problem;
+use crate::units::Rate;
 
 /// Values of different kinds never share a budget. Changing a number starts its budgets afresh.
 mod kind {
@@ -23,9 +24,9 @@ mod kind {
 }
 
 pub(super) struct Reader<'a, F> {
-    policy: &'a Policy,
-    routing: &'a Routing,
-    facts: &'a F,
+    pub policy: &'a Policy,
+    pub routing: &'a Routing,
+    pub facts: &'a F,
 }
 
 impl<'a, F: Facts> Reader<'a, F> {
@@ -59,27 +60,55 @@ impl<'a, F: Facts> Reader<'a, F> {
 
     /// Whether the client sent `limit` a header that no browser puts in a preflight.
     pub fn has_credentials(&self, limit: &Limit) -> bool {
-        limit.by.iter().flat_map(Identity::sources).any(|source| {
+        limit.by.iter().flat_map(|by| self.policy.definition.origins.behind(by)).any(|source| {
             matches!(source, Source::Header(name) if !is_in_preflights(name))
                 && matches!(self.facts.read(source), Ok(Some(Value::Sent(_))) | Err(Conflict))
         })
     }
 
     pub fn identity(&self, identity: &Identity) -> Result<Option<Value<'a>>, Problem> {
-        let mut sources = identity.sources().iter();
-        while let Some(source) = sources.next() {
-            let Some(value) = self.source(source)? else { continue };
-            if is_chosen_freely(source) && matches!(value, Value::Sent(_)) {
-                for rival in sources.filter(|rival| is_chosen_freely(rival)) {
-                    if matches!(self.source(rival)?, Some(other @ Value::Sent(_)) if other != value)
-                    {
-                        return Err(bad_request(format!("{source} and {rival} differ.")));
-                    }
-                }
+        let mut rest = identity.sources();
+        while let Some((source, rivals)) = rest.split_first() {
+            if let Some(value) = self.undisputed(source, rivals)? {
+                return Ok(Some(value));
             }
-            return Ok(Some(value));
+            rest = rivals;
         }
         Ok(None)
+    }
+
+    /// The value of `source`, which the later sides of its `or` must not contradict.
+    pub fn undisputed(
+        &self,
+        source: &Source,
+        rivals: &[Source],
+    ) -> Result<Option<Value<'a>>, Problem> {
+        let Some(value) = self.source(source)? else { return Ok(None) };
+        if is_chosen_freely(source) && matches!(value, Value::Sent(_)) {
+            for rival in rivals.iter().filter(|rival| is_chosen_freely(rival)) {
+                if matches!(self.source(rival)?, Some(other @ Value::Sent(_)) if other != value) {
+                    return Err(bad_request(format!("{source} and {rival} differ.")));
+                }
+            }
+        }
+        Ok(Some(value))
+    }
+
+    /// The cost that the request names, if it names one.
+    pub fn cost(&self, from: &Identity) -> Result<Option<u64>, Problem> {
+        let Some(Value::Verified(text) | Value::Sent(text)) = self.identity(from)? else {
+            return Ok(None);
+        };
+        // However many digits follow, it stays just above every capacity.
+        let append = |cost: u64, &byte: &u8| {
+            Some((cost * 10 + u64::from(char::from(byte).to_digit(10)?)).min(Rate::MAX_AMOUNT + 1))
+        };
+        match text.iter().try_fold(0, append) {
+            None | Some(0) => {
+                Err(bad_request(format!("{} must be a positive integer.", from.spelt_out())))
+            }
+            cost => Ok(cost),
+        }
     }
 
     /// `None` if it is absent or empty.
@@ -149,7 +178,7 @@ fn in_lower_case(text: &str) -> Value<'_> {
     })
 }
 
-fn ambiguous(source: &Source) -> Problem {
+pub(super) fn ambiguous(source: &Source) -> Problem {
     bad_request(match source {
         Source::Body(_) => format!("The request must have a single, plain value for {source}."),
         _ => format!("The request has two different values for {source}."),
@@ -161,10 +190,9 @@ fn bad_request(detail: String) -> Problem {
 }
 
 fn unidentified(identity: &Identity) -> Problem {
-    let sources: Vec<_> = identity.sources().iter().map(Source::to_string).collect();
-    let detail = format!("The request needs a value for {}.", sources.join(" or "));
+    let detail = format!("The request needs a value for {}.", identity.spelt_out());
     let challenge = identity.sources().iter().find_map(|source| match source {
-        Source::Bearer => Some("Bearer realm=\"api\""),
+        Source::Bearer | Source::Claim(_) => Some("Bearer realm=\"api\""),
         Source::Basic => Some("Basic realm=\"api\""),
         _ => None,
     });

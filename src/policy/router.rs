@@ -5,10 +5,10 @@ use std::borrow::Cow;
 use http::Method;
 use percent_encoding::{CONTROLS, utf8_percent_encode};
 
-use super::Route;
 use super::path::{self, Lenient};
 use super::pattern::{Part, Pattern};
 use super::trie::{Rank, Step, Trie, each_method};
+use super::{Facts, Route};
 use crate::problem::Problem;
 
 /// The routes that a request matched. It means something only to the policy that made it.
@@ -17,6 +17,8 @@ pub struct Routing {
     pub(super) literal: Option<Rank>,
     pub(super) lenient: Option<Rank>,
     resolved_path: Option<Box<str>>,
+    /// Whether one of the two has a condition that is yet to be judged.
+    pub(super) is_undecided: bool,
 }
 
 impl Routing {
@@ -32,6 +34,8 @@ pub(super) struct Router {
     lenient: Trie,
     /// Whether every pattern reads the same both ways, so that one search serves a plain path.
     is_plain: bool,
+    /// For each route, whether it has a condition.
+    conditional: Vec<bool>,
 }
 
 impl Router {
@@ -43,11 +47,12 @@ impl Router {
                 let (methods, host) = (&pattern.methods, pattern.host.as_deref());
                 let (as_written, forgiving) = (literal_parts(pattern), &pattern.lenient_parts);
                 is_plain &= as_written == *forgiving && as_written.iter().all(is_lower_case);
-                literal.insert(methods, host, &as_written, rank);
-                lenient.insert(methods, host, forgiving, rank);
+                literal.insert(methods, host, &as_written, rank, route.when.is_none());
+                lenient.insert(methods, host, forgiving, rank, route.when.is_none());
             }
         }
-        Self { literal, lenient, is_plain }
+        let conditional = routes.iter().map(|route| route.when.is_some()).collect();
+        Self { literal, lenient, is_plain, conditional }
     }
 
     pub fn route(
@@ -59,17 +64,51 @@ impl Router {
         let (method, host) = (Some(method), host.map(path::bare_host));
         let path = path::resolve(path)?;
         let steps = path::literal_segments(&path).map(Step::Text);
-        let literal = self.literal.first(method, host, steps);
+        let literal = self.literal.first(0, method, host, steps);
         let lenient = if self.is_plain && path::is_plain(&path) {
             literal
         } else {
-            self.lenient.first(method, host, Lenient::new(&path).segments().map(Step::Text))
+            self.lenient.first(0, method, host, Lenient::new(&path).segments().map(Step::Text))
         };
         let resolved_path = match path {
             Cow::Borrowed(_) => None,
             Cow::Owned(path) => Some(path.into()),
         };
-        Ok(Routing { literal, lenient, resolved_path })
+        let is_conditional = |rank: Rank| self.conditional.get(rank.route) == Some(&true);
+        let is_undecided = [literal, lenient].into_iter().flatten().any(is_conditional);
+        Ok(Routing { literal, lenient, resolved_path, is_undecided })
+    }
+
+    /// Moves each reading on to the first of its routes that `holds` accepts.
+    pub fn choose(
+        &self,
+        routing: &Routing,
+        facts: &impl Facts,
+        holds: impl Fn(usize, &Routing) -> Result<bool, Problem>,
+    ) -> Result<Routing, Problem> {
+        let (method, host) = (Some(facts.method()), facts.host().map(path::bare_host));
+        let path = routing.resolved_path().unwrap_or(facts.path());
+        // A candidate is judged by its own reading alone, which its `path.NAME` comes from.
+        let mut chosen = Routing { lenient: None, is_undecided: false, ..routing.clone() };
+        while let Some(Rank { route, .. }) = chosen.literal
+            && !holds(route, &chosen)?
+        {
+            let steps = path::literal_segments(path).map(Step::Text);
+            chosen.literal = self.literal.first(route + 1, method, host, steps);
+        }
+        if self.is_plain && path::is_plain(path) {
+            return Ok(Routing { lenient: chosen.literal, ..chosen });
+        }
+        let literal = chosen.literal.take();
+        chosen.lenient = routing.lenient;
+        let read = Lenient::new(path);
+        while let Some(Rank { route, .. }) = chosen.lenient
+            && !holds(route, &chosen)?
+        {
+            chosen.lenient =
+                self.lenient.first(route + 1, method, host, read.segments().map(Step::Text));
+        }
+        Ok(Routing { literal, ..chosen })
     }
 }
 
@@ -81,26 +120,27 @@ pub struct Hidden {
     pub by: usize,
 }
 
-/// Given each route's patterns, finds the routes whose every request an earlier route takes.
-pub fn hidden_routes<'a>(routes: impl IntoIterator<Item = &'a [Pattern]>) -> Vec<Hidden> {
+/// Finds the routes whose every request an earlier route takes. One with a condition hides none.
+pub fn hidden_routes<'a>(routes: impl IntoIterator<Item = &'a Route>) -> Vec<Hidden> {
     let mut earlier = Trie::default();
     let mut hidden = Vec::new();
-    for (route, patterns) in routes.into_iter().enumerate() {
+    for (route, Route { patterns, when, .. }) in routes.into_iter().enumerate() {
         let mut takers = Vec::new();
         for pattern in patterns {
             let (host, parts) = (pattern.host.as_deref(), literal_parts(pattern));
-            let taker = |method| earlier.first(method, host, parts.iter().map(Step::from));
+            let taker = |method| earlier.first(0, method, host, parts.iter().map(Step::from));
             takers.extend(each_method(&pattern.methods).map(taker));
         }
         let takers: Option<Vec<Rank>> = takers.into_iter().collect();
         let last = takers.and_then(|takers| takers.into_iter().max());
         hidden.extend(last.map(|rank| Hidden { route, by: rank.route }));
-        for (rank, pattern) in ranked(route, patterns) {
+        for (rank, pattern) in ranked(route, patterns).filter(|_| when.is_none()) {
             earlier.insert(
                 &pattern.methods,
                 pattern.host.as_deref(),
                 &literal_parts(pattern),
                 rank,
+                true,
             );
         }
     }

@@ -78,6 +78,16 @@ impl Source {
         )
     }
 
+    /// Whether a client can make it up, where proxies vouch for the `trusted` headers.
+    pub fn is_unvouched(&self, trusted: &[HeaderName]) -> bool {
+        self.is_client_sent() && !matches!(self, Self::Header(name) if trusted.contains(name))
+    }
+
+    /// Whether it tells what is asked for, and not who asks.
+    pub fn is_per_request(&self) -> bool {
+        matches!(self, Self::Method | Self::Path | Self::Route | Self::Segment(_) | Self::Body(_))
+    }
+
     /// Whether every request has a value for it.
     pub fn is_always_there(&self) -> bool {
         matches!(self, Self::Ip | Self::Global | Self::Method | Self::Path | Self::Route)
@@ -190,6 +200,11 @@ impl Identity {
         Self::new(sources.collect::<Result<_, _>>()?)
     }
 
+    /// Its sources, with `or` between them.
+    pub fn spelt_out(&self) -> String {
+        self.sources.iter().map(Source::to_string).collect::<Vec<_>>().join(" or ")
+    }
+
     pub fn sources(&self) -> &[Source] {
         &self.sources
     }
@@ -212,10 +227,9 @@ impl FromStr for Identity {
 /// Its name, or else its sources.
 impl fmt::Display for Identity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let sources = self.sources.iter().map(Source::to_string);
         match &self.name {
             Some(name) => f.write_str(name),
-            None => f.write_str(&sources.collect::<Vec<_>>().join(" or ")),
+            None => f.write_str(&self.spelt_out()),
         }
     }
 }

@@ -58,8 +58,17 @@ struct Node {
     below: Ends,
 }
 
-/// In order of rank. `None` is any method.
-type Ends = Vec<(Option<Method>, Rank)>;
+/// In order of rank.
+type Ends = Vec<End>;
+
+#[derive(Debug)]
+struct End {
+    /// `None` is any method.
+    method: Option<Method>,
+    rank: Rank,
+    /// Whether its route has no condition, and so leaves nothing to later ones.
+    is_final: bool,
+}
 
 impl Trie {
     pub fn ignoring_case() -> Self {
@@ -67,7 +76,14 @@ impl Trie {
     }
 
     /// Patterns go in by rising rank.
-    pub fn insert(&mut self, methods: &[Method], host: Option<&str>, parts: &[Part], rank: Rank) {
+    pub fn insert(
+        &mut self,
+        methods: &[Method],
+        host: Option<&str>,
+        parts: &[Part],
+        rank: Rank,
+        is_final: bool,
+    ) {
         let key = |text: &str| -> Box<[u8]> {
             if self.ignore_case { fold(text).as_slice().into() } else { text.as_bytes().into() }
         };
@@ -91,20 +107,22 @@ impl Trie {
         }
         let ends = if parts.last() == Some(&Part::Rest) { &mut node.below } else { &mut node.here };
         for method in each_method(methods) {
-            if ends.iter().all(|(taken, _)| taken.as_ref() != method) {
-                ends.push((method.cloned(), rank));
+            if ends.iter().all(|end| !end.is_final || end.method.as_ref() != method) {
+                ends.push(End { method: method.cloned(), rank, is_final });
             }
         }
     }
 
     /// `host` is without port or final dot. With no `method`, only patterns for any method match.
+    /// Routes before `from` are passed over.
     pub fn first<'a>(
         &self,
+        from: usize,
         method: Option<&Method>,
         host: Option<&str>,
         steps: impl Iterator<Item = Step<'a>> + Clone,
     ) -> Option<Rank> {
-        let mut search = Search { method, ignore_case: self.ignore_case, first: None };
+        let mut search = Search { from, method, ignore_case: self.ignore_case, first: None };
         search.walk(&self.any_host, steps.clone());
         if let Some(host) = host.filter(|_| !self.hosts.is_empty()) {
             let host = fold(host);
@@ -124,6 +142,7 @@ pub(super) fn each_method(methods: &[Method]) -> impl Iterator<Item = Option<&Me
 }
 
 struct Search<'a> {
+    from: usize,
     method: Option<&'a Method>,
     ignore_case: bool,
     first: Option<Rank>,
@@ -162,9 +181,9 @@ impl Search<'_> {
         let is_ours = |method: &Method| {
             self.method.is_some_and(|ours| ours.as_str().eq_ignore_ascii_case(method.as_str()))
         };
-        if let Some(&(_, rank)) =
-            ends.iter().find(|(method, _)| method.as_ref().is_none_or(is_ours))
-        {
+        let fits =
+            |end: &&End| end.rank.route >= self.from && end.method.as_ref().is_none_or(is_ours);
+        if let Some(&End { rank, .. }) = ends.iter().find(fits) {
             self.first = Some(self.first.map_or(rank, |first| first.min(rank)));
         }
     }

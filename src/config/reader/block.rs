@@ -43,6 +43,15 @@ impl<'a> Value<'a> {
         })
     }
 
+    /// Reports a key that cannot name a limit, a plan or the like.
+    pub fn check_name(self) {
+        let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte);
+        if !(1..=64).contains(&self.name.len()) || !self.name.bytes().all(allowed) {
+            let fix = "use up to 64 letters, digits, `_`, `-` and `.`";
+            self.report(format!("`{}` cannot be a name", self.name), fix);
+        }
+    }
+
     /// A map that may have these keys and no others.
     pub fn block(self, keys: &'static [&'static str]) -> Option<Block<'a>> {
         self.block_ignoring(keys, |_| false)
@@ -134,11 +143,7 @@ impl<'a, T> Names<'a, T> {
         let entries = block.get(key).map(Value::entries);
         let complete = entries.as_ref().map_or_else(|| !block.has_misspelt(key), Option::is_some);
         let named = entries.flatten().into_iter().flatten().map(|(key, value)| {
-            let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte);
-            if !(1..=64).contains(&key.name.len()) || !key.name.bytes().all(allowed) {
-                let fix = "use up to 64 letters, digits, `_`, `-` and `.`";
-                key.report(format!("`{}` cannot be a name", key.name), fix);
-            }
+            key.check_name();
             (key.name, Named { key, thing: define(key, value), used: false })
         });
         Self { what, named: named.collect(), complete }

@@ -9,6 +9,7 @@
 //! let burst = block.get("burst").and_then(Value::count);
 //! ```
 
+mod anchors;
 mod block;
 mod errors;
 mod secrets;

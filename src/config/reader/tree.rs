@@ -10,7 +10,7 @@ use std::fmt;
 use indexmap::IndexMap;
 use serde::de::{self, DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess, Visitor};
 
-use super::{Mistake, Place, Reader, syntax};
+use super::{Mistake, Place, Reader, anchors, syntax};
 
 const MAX_DEPTH: usize = 32;
 /// These two count every alias as a copy of its anchor.
@@ -73,6 +73,7 @@ impl Node {
 pub fn parse(source: &str, reader: &Reader) -> Result<Node, Mistake> {
     syntax::check_brackets(source)?;
     syntax::check_pasted(source)?;
+    anchors::check(source)?;
     let run = |typed| {
         let mut pass = Pass { source, typed, ..Pass::default() };
         match (&mut pass).deserialize(serde_yaml::Deserializer::from_str(source)) {

@@ -182,12 +182,18 @@ impl<'a> Value<'a> {
     /// Hands `read` each line of the file that this names, without `#` comments and blank lines.
     pub fn each_line<E: Display>(self, mut read: impl FnMut(&str) -> Result<(), E>) -> Option<()> {
         let (path, text) = self.file(MAX_LIST_FILE)?;
-        let lines = (1_usize..).zip(text.lines());
+        let lines = (1_usize..).zip(text.lines().flat_map(|line| line.split('\r')));
         let faults = lines.filter_map(|(number, line)| {
-            let line = line.split('#').next().map(str::trim).filter(|line| !line.is_empty())?;
+            let line = Some(without_comment(line).trim()).filter(|line| !line.is_empty())?;
             read(line).err().map(|error| format!("{}:{number}: {error}", path.display()))
         });
         faults.take(10).for_each(|fault| self.report(fault, ""));
         Some(())
     }
+}
+
+/// As in YAML, a `#` inside a word is part of it: a key cut short there would be easier to guess.
+fn without_comment(line: &str) -> &str {
+    let mut starts = line.match_indices('#').filter_map(|(at, _)| line.get(..at));
+    starts.find(|start| start.chars().next_back().is_none_or(char::is_whitespace)).unwrap_or(line)
 }

@@ -5,12 +5,16 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 
+use super::conditions::{Conditions, Purpose};
 use super::identities::Identities;
-use super::{settling, telling};
+use super::rules::Rules;
+use super::{pairs, settling, telling};
 use crate::config::reader::{Block, Names, Value};
-use crate::limit::{Algorithm, OnLimit, OnStoreError, Rule, RuleError, Terms};
-use crate::policy::{Limit, LimitId, Missing, Pattern, Route, Source};
-use crate::units::Rate;
+use crate::limit::{OnLimit, OnStoreError, Terms};
+use crate::policy::{
+    Condition, Identity, Limit, LimitId, Missing, Pattern, Plan, Route, Source, Values,
+};
+use crate::units::{Count, Rate};
 
 const KEYS: &[&str] = &[
     "rate",
@@ -25,18 +29,18 @@ const KEYS: &[&str] = &[
     "wait",
     "ban",
     "on_limit",
+    "plans",
+    "when",
+    "unless",
     "count",
     "settle",
     "refusal",
     "headers",
 ];
 
-const ALGORITHMS: &[(&str, Algorithm)] = &[
-    ("sliding_window", Algorithm::SlidingWindow),
-    ("token_bucket", Algorithm::TokenBucket),
-    ("fixed_window", Algorithm::FixedWindow),
-    ("sliding_log", Algorithm::SlidingLog),
-];
+/// A call to Redis must hold all of one request's charges.
+const MAX_MET: usize = 200;
+
 const MISSING: &[(&str, Missing)] =
     &[("ip", Missing::Ip), ("reject", Missing::Reject), ("skip", Missing::Skip)];
 const ON_LIMIT: &[(&str, OnLimit)] =
@@ -51,86 +55,108 @@ pub struct Limits<'a> {
     by: Vec<Value<'a>>,
 }
 
-pub fn read<'a>(top: Block<'a>, identities: &mut Identities<'a>) -> Limits<'a> {
+pub fn read<'a>(top: Block<'a>, conditions: &mut Conditions<'a>) -> Limits<'a> {
     let (mut all, mut by) = (Vec::new(), Vec::new());
     let names = Names::read("limit", top, "limits", |key, value| {
         let block = value.block_or_short_for("rate", KEYS)?;
-        all.push(limit(key.written(), all.len(), block, identities));
+        all.push(limit(key.written(), all.len(), block, conditions));
         by.push(block.get("by").unwrap_or(key));
         Some(LimitId(all.len() - 1))
     });
     Limits { all, names, by }
 }
 
-fn limit<'a>(name: &str, index: usize, block: Block<'a>, identities: &mut Identities<'a>) -> Limit {
+fn limit<'a>(name: &str, index: usize, block: Block<'a>, conditions: &mut Conditions<'a>) -> Limit {
+    pairs::check(block);
+    let mut limit = Limit::new(name, None);
+    let by = block.get("by").and_then(|by| by.one_or_more(|by| conditions.identities.find(by)));
+    limit.by = by.unwrap_or(limit.by);
+    limit.missing = block.get("missing").and_then(|v| v.choice(MISSING)).unwrap_or_default();
+    limit.on_limit = block.get("on_limit").and_then(|v| v.choice(ON_LIMIT)).unwrap_or_default();
+    [limit.when, limit.unless] = ["when", "unless"]
+        .map(|key| block.get(key).and_then(|value| conditions.read(value, Purpose::Other)));
+    limit.settling = settling::read(block);
+    limit.telling = telling::limit(block, &limit.by);
+
     let on_store_error = block.get("on_store_error").and_then(|value| value.choice(ON_STORE_ERROR));
-    let settling = settling::read(block);
-    let terms = rule(block).map(|rule| {
+    let [wait, ban] = ["wait", "ban"].map(|key| block.get(key).and_then(Value::timeout));
+    let (on_limit, reserve) = (limit.on_limit, limit.settling.reserve());
+    let terms = |rule| {
         let mut terms = Terms::new(name, rule);
         terms.on_store_error = on_store_error.unwrap_or_default();
-        terms.on_limit = block.get("on_limit").and_then(|v| v.choice(ON_LIMIT)).unwrap_or_default();
-        terms.wait = block.get("wait").and_then(Value::timeout);
-        terms.ban = block.get("ban").and_then(Value::timeout);
-        terms.index = index;
-        terms.reserve = settling.reserve();
+        (terms.index, terms.on_limit, terms.reserve) = (index, on_limit, reserve);
+        (terms.wait, terms.ban) = (wait, ban);
         Arc::new(terms)
-    });
-    let mut limit = Limit::new(name, terms);
-    let by = block.get("by").and_then(|by| by.one_or_more(|by| identities.find(by)));
-    limit.by = by.unwrap_or(limit.by);
-    limit.telling = telling::limit(block, &limit.by);
-    limit.settling = settling;
-    limit.missing = block.get("missing").and_then(|v| v.choice(MISSING)).unwrap_or_default();
-    if let Some(value) = block.get("cost") {
-        limit.cost = cost(value).unwrap_or(limit.cost);
-        check_cost(value, limit.cost, &limit);
+    };
+    let rules = Rules::of(block);
+    limit.is_concurrent = rules.is_concurrent;
+    limit.terms = rules.own().map(terms);
+    for (plan, value) in block.get("plans").and_then(Value::entries).into_iter().flatten() {
+        let terms = rules.of_plan(value).map(terms);
+        limit.plans.extend(conditions.plan(plan).map(|plan| (plan, terms)));
+    }
+    limit.plans.sort_by_key(|&(plan, _)| plan);
+
+    if let Some(value) = block.get("cost").filter(|_| !limit.is_concurrent) {
+        (limit.cost_from, limit.cost) =
+            own_cost(value, &mut conditions.identities).unwrap_or((None, 1));
+        check_cost(value, limit.cost, &limit, &conditions.plans);
     }
     limit
 }
 
-/// `None` is `unlimited`, unless a mistake was reported.
-fn rule(block: Block<'_>) -> Option<Rule> {
-    if let Some(slots) = block.get("concurrent") {
-        return Rule::concurrent(slots.count_in(0..=Rate::MAX_AMOUNT)?).ok();
-    }
-    let zone = block.get("calendar").and_then(|zone| zone.parse_with(jiff::tz::TimeZone::get));
-    let burst = block.get("burst").map(Value::count);
-    let algorithm = match (block.get("algorithm"), burst) {
-        (Some(algorithm), _) => algorithm.choice(ALGORITHMS),
-        (None, Some(_)) => Some(Algorithm::TokenBucket),
-        (None, None) if zone.is_some() => Some(Algorithm::FixedWindow),
-        (None, None) => Some(Algorithm::SlidingWindow),
+/// A number, or sources and the number to fall back on: `body.max_tokens or 4096`.
+fn own_cost<'a>(
+    value: Value<'a>,
+    identities: &mut Identities<'a>,
+) -> Option<(Option<Identity>, u64)> {
+    let text = value.text()?;
+    let text = text.trim();
+    let is_number = |text: &str| !text.starts_with(char::is_alphabetic);
+    let (sources, fallback) = match text.rsplit_once(" or ") {
+        Some((sources, last)) if is_number(last.trim()) => (sources.trim(), last.trim()),
+        None if is_number(text) => return Some((None, cost(value)?)),
+        _ => (text, "1"),
     };
-    let rate = block.require("rate").filter(|rate| !rate.is("unlimited"))?;
-    let rule =
-        Rule::new(algorithm.unwrap_or(Algorithm::TokenBucket), rate.rate()?, burst.flatten());
-    let rule = zone.into_iter().fold(rule, |rule, zone| rule?.in_zone(zone));
-    rule.map(Some).unwrap_or_else(|error| {
-        let (key, fix) = match error {
-            RuleError::EmptyBucket => ("burst", "write 1 or more; to refuse all, use `0/min`"),
-            RuleError::BurstWithoutBucket => ("burst", "remove `burst` or `algorithm`"),
-            RuleError::NoRefill => ("rate", "to refuse everything, remove `burst`"),
-            RuleError::LogTooLong => ("rate", "use sliding_window, which takes any amount"),
-            RuleError::TooMany | RuleError::SlowRefill => ("burst", ""),
-            _ => ("rate", ""),
-        };
-        block.get(key).unwrap_or(rate).refuse(error.to_string(), fix)
-    })
+    let Ok(Count(fallback @ ..=Rate::MAX_AMOUNT)) = fallback.parse() else {
+        return value.refuse("the cost to fall back on is not a count", "write `SOURCE or 4096`");
+    };
+    let from = identities.find_text(value, sources)?;
+    match from.sources().iter().find(|source| source.is_always_there() || **source == Source::Host)
+    {
+        Some(source) => {
+            value.refuse(format!("`{source}` is not a number, so it cannot be a cost"), "")
+        }
+        None => Some((Some(from), fallback)),
+    }
 }
 
 pub fn cost(value: Value<'_>) -> Option<u64> {
     value.count_in(0..=Rate::MAX_AMOUNT)
 }
 
-pub fn check_cost(value: Value<'_>, cost: u64, limit: &Limit) {
+pub fn check_cost(value: Value<'_>, cost: u64, limit: &Limit, plans: &[Plan]) {
+    let mut capacities = limit.tiers().map(|(plan, terms)| (plan, terms.rule().capacity()));
     // A rate of zero is meant to refuse everything.
-    let capacity = limit.terms.as_ref().map_or(0, |terms| terms.rule().capacity());
-    if capacity > 0 && cost > capacity {
+    if let Some((plan, capacity)) = capacities.find(|(_, capacity)| (1..cost).contains(capacity)) {
         let name = &limit.name;
+        let plan = plan.and_then(|plan| plans.get(plan.0));
+        let plan = plan.map(|plan| format!(" on the plan `{}`", plan.name)).unwrap_or_default();
         value.report(
-            format!("a cost of {cost} is above the capacity of `{name}`, which is {capacity}"),
+            format!(
+                "a cost of {cost} is above the capacity of `{name}`{plan}, which is {capacity}"
+            ),
             "no request could ever pass; lower the cost, or raise the limit's amount or burst",
         );
+    }
+}
+
+/// Reports a list that brings one request's limits to `count`, if that is too many.
+pub fn check_number(list: Value<'_>, count: usize) {
+    if count > MAX_MET {
+        let message =
+            format!("a request would meet {count} limits, and can meet at most {MAX_MET}");
+        list.report(message, "for a rate per customer, give one limit `plans`");
     }
 }
 
@@ -148,7 +174,7 @@ impl Limits<'_> {
         }
     }
 
-    /// Reports a limit by `path.NAME` where none of its routes has such a segment.
+    /// Reports a limit that reads `path.NAME` where none of its routes has such a segment.
     pub fn check_segments(&self, always: &[LimitId], routes: &[Route]) {
         // A limit of `None` stands for any route at all.
         let (mut applied, mut supplied) = (HashSet::new(), HashSet::new());
@@ -162,7 +188,9 @@ impl Limits<'_> {
         let always: HashSet<_> = always.iter().collect();
         for (id, (limit, by)) in (0..).map(LimitId).zip(self.all.iter().zip(&self.by)) {
             let scope = Some(id).filter(|id| !always.contains(id));
-            for source in limit.by.iter().flat_map(|identity| identity.sources()) {
+            let lists = limit.when.iter().chain(&limit.unless).flat_map(Condition::lists);
+            let read = limit.by.iter().chain(&limit.cost_from).chain(lists.map(Values::identity));
+            for source in read.flat_map(Identity::sources) {
                 if let Source::Segment(name) = source
                     && (scope.is_none() || applied.contains(&scope))
                     && !supplied.contains(&(scope, name))

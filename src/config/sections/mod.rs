@@ -3,11 +3,14 @@
 //! A section that meets a mistake reports it and goes on with a default, so that the rest is still
 //! checked. The result of such a load is thrown away.
 
+mod conditions;
 mod headers;
 mod identities;
 mod limits;
 mod listen;
+mod pairs;
 mod routes;
+mod rules;
 mod server;
 mod settling;
 mod sources;
@@ -20,6 +23,7 @@ mod upstreams;
 pub use listen::Listener;
 pub use server::ServerSettings;
 
+use self::conditions::Purpose;
 use super::Config;
 use super::reader::Value;
 use crate::policy::{Definition, Policy};
@@ -33,6 +37,9 @@ const KEYS: &[&str] = &[
     "always",
     "routes",
     "identities",
+    "plans",
+    "exempt",
+    "deny",
     "trusted_proxies",
     "trusted_headers",
     "client_ip_header",
@@ -69,9 +76,14 @@ pub fn read(root: Value<'_>) -> Option<Config> {
     let mut identities = identities::read(top);
     let sources = sources::read(top, &mut identities);
     let mut upstreams = upstreams::read(top);
-    let mut limits = limits::read(top, &mut identities);
+    let trust = trust::read(top);
+    let mut conditions = conditions::read(top, identities, &trust.headers);
+    let exempt = top.get("exempt").and_then(|value| conditions.read(value, Purpose::Granting));
+    let deny = top.get("deny").and_then(|value| conditions.read(value, Purpose::Other));
+    let mut limits = limits::read(top, &mut conditions);
     let always = limits.apply(top.items("always"));
-    let routes = routes::read(top, &always, &mut limits, &mut upstreams);
+    top.get("always").inspect(|&list| limits::check_number(list, always.len()));
+    let routes = routes::read(top, &always, &mut limits, &mut upstreams, &mut conditions);
     if !top.has_misspelt("always") && routes::are_legible(top) {
         limits.check_applied();
     }
@@ -83,11 +95,13 @@ pub fn read(root: Value<'_>) -> Option<Config> {
         always,
         routes: routes.unwrap_or_default(),
         default_upstream: upstreams.default,
-        origins: identities.finish(),
+        origins: conditions.identities.finish(),
+        plans: conditions.plans,
+        exempt,
+        deny,
         telling: telling::read(top),
         header_styles: top.get("headers").and_then(headers::read).unwrap_or_default(),
     };
-    let trust = trust::read(top);
     let listen = top.get("listen").and_then(|listen| listen::read(listen, &trust));
     Some(Config {
         name: String::new(),

@@ -1,11 +1,17 @@
 //! `routes`: which limits a request meets, and where it goes.
 
+use super::conditions::{Conditions, Purpose};
 use super::limits::{self, Limits};
 use super::upstreams::Upstreams;
 use crate::config::reader::{Block, Value};
-use crate::policy::{Hidden, LimitId, Prefix, Route, RouteLimit, hidden_routes};
+use crate::policy::{
+    Condition, Hidden, LimitId, Pattern, Plan, Prefix, Route, RouteLimit, Source, hidden_routes,
+};
 
-const KEYS: &[&str] = &["match", "limits", "cost", "upstream", "strip_prefix", "timeout", "name"];
+const KEYS: &[&str] =
+    &["match", "when", "limits", "cost", "upstream", "strip_prefix", "timeout", "name"];
+
+const ONE_SLOT: &str = "a request holds one slot, whatever it costs; remove this";
 
 /// Whether every route's `limits` can be found. If not, a limit may only seem to be unused.
 pub fn are_legible(top: Block<'_>) -> bool {
@@ -19,6 +25,7 @@ pub fn read<'a>(
     always: &[LimitId],
     limits: &mut Limits<'a>,
     upstreams: &mut Upstreams<'a>,
+    conditions: &mut Conditions<'a>,
 ) -> Option<Vec<Route>> {
     let mut complete = true;
     let mut routes = Vec::new();
@@ -27,11 +34,11 @@ pub fn read<'a>(
             true => value.block(KEYS),
             false => value.refuse("a route is a map", "write it as `- match: GET /path`"),
         };
-        let route = block.and_then(|block| route(block, always, limits, upstreams));
+        let route = block.and_then(|block| route(block, always, limits, upstreams, conditions));
         complete &= route.is_some();
         routes.extend(route);
     }
-    for Hidden { route, by } in hidden_routes(routes.iter().map(|(route, _)| &*route.patterns)) {
+    for Hidden { route, by } in hidden_routes(routes.iter().map(|(route, _)| route)) {
         if let (Some((_, place)), Some((earlier, _))) = (routes.get(route), routes.get(by)) {
             place.report(
                 format!("this route is never reached: `{}` comes first", earlier.name),
@@ -48,19 +55,30 @@ fn route<'a>(
     always: &[LimitId],
     limits: &mut Limits<'a>,
     upstreams: &mut Upstreams<'a>,
+    conditions: &mut Conditions<'a>,
 ) -> Option<(Route, Value<'a>)> {
     let own = limits.apply(block.items("limits"));
+    let further = own.iter().filter(|limit| !always.contains(limit)).count();
+    if let Some(list) = block.get("limits").filter(|_| further > 0) {
+        limits::check_number(list, always.len() + further);
+    }
     let mut applied = own.into_iter().map(|limit| RouteLimit { limit, cost: None }).collect();
     // Unless the list was read whole, a cost may seem to have no limit.
     let listed = block.items("limits").all(|name| limits.names.is_named_by(name));
     if let Some(cost) = block.get("cost").filter(|_| !block.has_misspelt("limits")) {
-        set_costs(cost, &mut applied, always, limits, listed);
+        set_costs(cost, &mut applied, always, limits, &conditions.plans, listed);
     }
     let upstream = block.get("upstream").and_then(|value| upstreams.find(value));
     let timeout = block.get("timeout").and_then(Value::timeout);
     let prefix =
         block.get("strip_prefix").and_then(|at| Some((at, at.parse_with(str::parse::<Prefix>)?)));
     let name = block.get("name").and_then(|name| name.parse_with(route_name));
+
+    // One that has a mistake still makes the route conditional, so that it seems to hide no other.
+    let never = || Condition::any(Vec::new());
+    let when = block
+        .get("when")
+        .map(|at| (at, conditions.read(at, Purpose::Routing).unwrap_or_else(never)));
 
     let matches = block.require("match")?;
     if upstreams.lacks_default && block.get("upstream").is_none() {
@@ -74,9 +92,22 @@ fn route<'a>(
         let fix = "a prefix is whole segments from the start of the route's `match`";
         value.report("no path that this route matches starts with this prefix", fix);
     }
+    when.iter().for_each(|(value, when)| check_segments(*value, when, &route.patterns));
+    let when = when.map(|(_, when)| when);
     let strip_prefix = prefix.map(|(_, prefix)| prefix);
     let name = name.unwrap_or(route.name);
-    Some((Route { name, limits: applied, upstream, strip_prefix, timeout, ..route }, matches))
+    Some((Route { name, when, limits: applied, upstream, strip_prefix, timeout, ..route }, matches))
+}
+
+fn check_segments(value: Value<'_>, when: &Condition, patterns: &[Pattern]) {
+    for source in when.lists().into_iter().flat_map(|values| values.identity().sources()) {
+        if let Source::Segment(name) = source
+            && !patterns.iter().flat_map(Pattern::parameters).any(|known| known == &**name)
+        {
+            let fix = format!("name the segment, as in `/users/{{{name}}}`");
+            value.report(format!("this route has no `{{{name}}}` in its path"), fix);
+        }
+    }
 }
 
 fn route_name(text: &str) -> Result<Box<str>, &'static str> {
@@ -86,31 +117,44 @@ fn route_name(text: &str) -> Result<Box<str>, &'static str> {
     }
 }
 
-/// A number is for all of the route's own limits. A map may also name those of `always`.
+/// A number is for all of the route's own rate limits. A map may also name those of `always`.
 fn set_costs(
     value: Value<'_>,
     applied: &mut Vec<RouteLimit>,
     always: &[LimitId],
     limits: &mut Limits<'_>,
+    plans: &[Plan],
     listed: bool,
 ) {
     let set = |used: &mut RouteLimit, value, cost: Option<u64>, limits: &Limits<'_>| {
         used.cost = cost;
         if let (Some(cost), Some(limit)) = (cost, limits.all.get(used.limit.0)) {
-            limits::check_cost(value, cost, limit);
+            limits::check_cost(value, cost, limit, plans);
         }
+    };
+    let is_rate = |id: LimitId, limits: &Limits<'_>| {
+        limits.all.get(id.0).is_some_and(|limit| !limit.is_concurrent)
     };
     if !value.is_map() {
         let cost = limits::cost(value);
         if applied.is_empty() && listed {
             let fix = "list its `limits`; for one under `always`, write `cost: {NAME: 5}`";
             value.report("this route has no limits of its own for the cost to apply to", fix);
+        } else if listed && !applied.iter().any(|used| is_rate(used.limit, limits)) {
+            value.report("this route has no rate limit for the cost to apply to", ONE_SLOT);
         }
-        return applied.iter_mut().for_each(|used| set(used, value, cost, limits));
+        let rates = applied.iter_mut().filter(|used| is_rate(used.limit, limits));
+        return rates.for_each(|used| set(used, value, cost, limits));
     }
     for (name, value) in value.entries().into_iter().flatten() {
         let cost = limits::cost(value);
         let Some(&limit) = limits.names.find(name) else { continue };
+        if !is_rate(limit, limits) {
+            name.report(
+                format!("`{}` is a `concurrent` limit, which has no cost", name.written()),
+                ONE_SLOT,
+            );
+        }
         if always.contains(&limit) && applied.iter().all(|used| used.limit != limit) {
             applied.push(RouteLimit { limit, cost: None });
         }

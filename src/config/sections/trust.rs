@@ -3,7 +3,8 @@
 use http::HeaderName;
 
 use crate::config::reader::{Block, Value};
-use crate::identity::{Networks, Trust};
+use crate::identity::Trust;
+use crate::policy::Networks;
 
 const FILE_KEYS: &[&str] = &["file"];
 

@@ -18,7 +18,7 @@ fn readings(router: &Router, request: &str) -> [Option<usize>; 2] {
 
 fn hidden(matches: &[&str]) -> Vec<(usize, usize)> {
     let routes = routes(matches);
-    let hidden = hidden_routes(routes.iter().map(|route| route.patterns.as_slice()));
+    let hidden = hidden_routes(&routes);
     hidden.into_iter().map(|Hidden { route, by }| (route, by)).collect()
 }
 
@@ -73,7 +73,7 @@ fn only_routes_that_nothing_reaches_are_hidden() {
 #[test]
 fn ten_thousand_routes_each_match_their_own() {
     let routes: Vec<_> = (0..10_000).map(|n| route(&format!("GET /r{n}/{{id}}"))).collect();
-    assert_eq!(hidden_routes(routes.iter().map(|route| route.patterns.as_slice())), []);
+    assert_eq!(hidden_routes(&routes), []);
     let router = Router::new(&routes);
     for n in 0..10_000 {
         assert_eq!(readings(&router, &format!("GET /r{n}/7")), [Some(n); 2]);
@@ -95,7 +95,7 @@ fn the_first_match_wins_and_is_never_a_hidden_route() {
         let mut pattern = || line(&["", "GET"], &["", "", "a.x", "*.x"], &["a", "b", "*"], &ends);
         let routes: Vec<_> = (0..8).map(|_| route(&pattern())).collect();
         let alone: Vec<_> = routes.chunks(1).map(Router::new).collect();
-        let hidden = hidden_routes(routes.iter().map(|route| route.patterns.as_slice()));
+        let hidden = hidden_routes(&routes);
         let router = Router::new(&routes);
         for _ in 0..30 {
             let segments = ["a", "b", "ab", "A", ""];

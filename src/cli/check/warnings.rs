@@ -1,0 +1,49 @@
+//! What is legal in a policy, and probably not meant.
+
+use crate::clock::Span;
+use crate::config::Config;
+use crate::limit::OnLimit;
+use crate::policy::{Identity, Limit, RouteLimit};
+use crate::store::StoreSettings;
+
+const DAY: Span = Span::secs(86_400);
+
+pub fn of(config: &Config) -> Vec<String> {
+    let policy = &config.policy;
+    let routes = policy.routes().iter().filter(|route| !route.limits.is_empty());
+    let mut warnings = Vec::from_iter(dodgeable(config, "requests that meet only `always`", &[]));
+    warnings.extend(routes.filter_map(|route| {
+        dodgeable(config, &format!("requests to `{}`", route.name), &route.limits)
+    }));
+    if let StoreSettings::Memory { .. } = config.store {
+        let is_long =
+            |limit: &&Limit| limit.tiers().any(|(_, terms)| terms.rule().rate().period >= DAY);
+        warnings.extend(policy.limits().iter().filter(is_long).map(|limit| {
+            format!(
+                "`{}` counts over a day or more, but a restart empties the memory store; \
+                 keep its usage in Redis",
+                limit.name
+            )
+        }));
+    }
+    warnings
+}
+
+/// Warns if every limit that can refuse these requests starts afresh for a made-up value.
+fn dodgeable(config: &Config, requests: &str, own: &[RouteLimit]) -> Option<String> {
+    let policy = &config.policy;
+    let ids = own.iter().map(|used| used.limit).chain(policy.always().iter().copied());
+    let binds =
+        |limit: &&Limit| limit.on_limit == OnLimit::Reject && limit.tiers().next().is_some();
+    let is_invented = |by: &&Identity| {
+        by.sources().iter().any(|source| source.is_unvouched(&config.trust.headers))
+    };
+    let limits = ids.filter_map(|id| policy.limit(id)).filter(binds);
+    let invented: Vec<_> =
+        limits.map(|limit| limit.by.iter().find(is_invented)).collect::<Option<_>>()?;
+    Some(format!(
+        "{requests} are limited only by `{}`, which a client can invent anew each \
+         time; add a limit by `ip`",
+        invented.first()?
+    ))
+}

@@ -1,0 +1,157 @@
+//! `plans`, and the conditions of every other key that takes one.
+
+use http::HeaderName;
+
+use super::identities::Identities;
+use crate::config::reader::{Block, Value, suggest};
+use crate::policy::{Condition, Identity, Plan, PlanId, Source, Values};
+
+const FILE_KEYS: &[&str] = &["file"];
+
+/// What a condition is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// `plans` and `exempt`, which must not go by a client's bare word.
+    Granting,
+    /// A route's `when`, which is decided before the body is read.
+    Routing,
+    Other,
+}
+
+/// All that a condition can name.
+pub struct Conditions<'a> {
+    pub identities: Identities<'a>,
+    pub plans: Vec<Plan>,
+    /// Of all plans, also those that have a mistake or are yet to be read.
+    names: Vec<&'a str>,
+    /// Whether every plan has been read, and whether their names can be relied on.
+    is_read: bool,
+    is_legible: bool,
+    trusted: Vec<HeaderName>,
+}
+
+pub fn read<'a>(
+    top: Block<'a>,
+    identities: Identities<'a>,
+    trusted: &[HeaderName],
+) -> Conditions<'a> {
+    let entries = top.get("plans").map(Value::entries);
+    let is_legible = entries.as_ref().map_or_else(|| !top.has_misspelt("plans"), Option::is_some);
+    let entries: Vec<_> = entries.flatten().into_iter().flatten().collect();
+    let (plans, names, trusted) = (Vec::new(), Vec::new(), trusted.into());
+    let mut conditions =
+        Conditions { identities, plans, names, is_read: false, is_legible, trusted };
+    for (key, value) in entries {
+        key.check_name();
+        // One that has a mistake never holds, and the load fails anyway.
+        let condition =
+            conditions.read(value, Purpose::Granting).unwrap_or(Condition::any(Vec::new()));
+        conditions.names.push(key.written());
+        conditions.plans.push(Plan { name: key.written().into(), condition });
+    }
+    conditions.is_read = true;
+    conditions
+}
+
+impl<'a> Conditions<'a> {
+    pub fn read(&mut self, value: Value<'a>, purpose: Purpose) -> Option<Condition> {
+        let condition = self.any(value, purpose, false)?;
+        if purpose == Purpose::Routing && condition.reads_body() {
+            let message = "a route is chosen before the body is read, so its `when` cannot test it";
+            return value.refuse(message, "put the condition in the `when` of a limit");
+        }
+        Some(condition)
+    }
+
+    /// The plan that `name` names.
+    pub fn plan(&self, name: Value<'_>) -> Option<PlanId> {
+        let text = name.text()?;
+        let found = self.names.iter().position(|known| *known == text).map(PlanId);
+        if found.is_none() && self.is_legible {
+            let fix = match self.is_read {
+                false => "a plan can name only those above it".into(),
+                true if self.names.is_empty() => "define it under `plans` at the top level".into(),
+                true => suggest(&text, self.names.iter().copied()),
+            };
+            name.report(format!("unknown plan `{}`", name.written()), fix);
+        }
+        found
+    }
+
+    fn any(&mut self, value: Value<'a>, purpose: Purpose, negated: bool) -> Option<Condition> {
+        value.one_or_more(|map| self.all(map, purpose, negated)).map(Condition::any)
+    }
+
+    fn all(&mut self, map: Value<'a>, purpose: Purpose, negated: bool) -> Option<Condition> {
+        const FIX: &str = "write a source and its values, as in `{ip: 10.0.0.0/8}`";
+        if !map.is_map() {
+            return map.refuse("a condition is a map", FIX);
+        }
+        let parts = map.entries()?.map(|(key, value)| match key.written() {
+            "not" => self.any(value, purpose, !negated).map(Condition::negated),
+            "plan" => value.one_or_more(|name| self.on_plan(name)).map(Condition::any),
+            _ => self.among(key, value, purpose, negated),
+        });
+        match parts.collect::<Vec<_>>() {
+            none if none.is_empty() => map.refuse("a condition cannot be empty", FIX),
+            parts => parts.into_iter().collect::<Option<_>>().map(Condition::all),
+        }
+    }
+
+    fn on_plan(&self, name: Value<'_>) -> Option<Condition> {
+        let id = self.plan(name)?;
+        Condition::on_plan(id, self.plans.get(id.0)?).or_else(|| {
+            let message = format!("plans name plans more than {} deep", Condition::MAX_DEPTH);
+            name.refuse(message, "write that plan's condition out")
+        })
+    }
+
+    fn among(
+        &mut self,
+        key: Value<'a>,
+        listed: Value<'a>,
+        purpose: Purpose,
+        negated: bool,
+    ) -> Option<Condition> {
+        let identity = self.identities.find(key)?;
+        if identity.sources().contains(&Source::Global) {
+            return key.refuse("`global` has no value to test", "remove it");
+        } else if purpose == Purpose::Routing && identity.sources().contains(&Source::Route) {
+            return key.refuse("a route's `when` cannot test `route`", "remove it");
+        }
+        let mut values = Values::of(identity);
+        listed.list(|item| match item.is_map() {
+            true => item.block(FILE_KEYS)?.require("file")?.each_line(|line| values.add(line)),
+            false => item.parse_with(|text| values.add(text)),
+        });
+        if purpose == Purpose::Granting {
+            self.check_grant(key, values.identity(), values.takes_any() && !negated);
+        }
+        Some(Condition::among(values, self.identities.origins()))
+    }
+
+    fn check_grant(&self, key: Value<'_>, identity: &Identity, takes_any: bool) {
+        let mut sent =
+            identity.sources().iter().filter(|source| source.is_unvouched(&self.trusted));
+        // A name says that the value is a secret, and a bearer token is one by nature.
+        let is_no_secret = |source: &&Source| identity.name.is_none() && **source != Source::Bearer;
+        if let Some(source) = sent.clone().find(is_no_secret) {
+            let fix = match source {
+                Source::Header(_) => {
+                    "if your own proxy sets it, list it in `trusted_headers`; \
+                     if it is a secret, name it under `identities` or use a table"
+                }
+                _ => "if it is a secret, name it under `identities` or use a table",
+            };
+            key.report(format!("any client can send `{source}`, so it cannot grant anything"), fix);
+        } else if takes_any && sent.next().is_some() {
+            key.report(
+                format!("any client can make up a `{identity}`, so `*` would grant this to all"),
+                format!(
+                    "list the values or use a table; for a plan of those who send none, \
+                     write `{{not: {{{identity}: \"*\"}}}}`"
+                ),
+            );
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! Decides the conditions of one request, each plan at most once.
+//!
+//! A condition that hangs on something out of sight is neither true nor false, but `None`.
+
+use smallvec::SmallVec;
+
+use super::condition::Test;
+use super::reader::{Reader, ambiguous};
+use super::{Condition, Conflict, Facts, Limit, PlanId, Source, Value, Values};
+use crate::problem::Problem;
+
+/// How much of the request can be seen.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Sight {
+    Whole,
+    /// Neither the body nor a token's claims, which may take time to get.
+    Head,
+    /// What a preflight lacks, the request that follows it may have.
+    Preflight,
+    /// Who the client is, but not what it will ask for.
+    Client,
+}
+
+type Truth = Result<Option<bool>, Problem>;
+
+pub(super) struct Judge<'a, F> {
+    pub reader: Reader<'a, F>,
+    pub sight: Sight,
+    /// Holds whatever its condition says, and comes before all others.
+    forced: Option<PlanId>,
+    /// By plan, as far as any has been judged.
+    judged: SmallVec<[Option<Option<bool>>; 16]>,
+}
+
+impl<'a, F: Facts> Judge<'a, F> {
+    pub fn new(reader: Reader<'a, F>, sight: Sight, forced: Option<PlanId>) -> Self {
+        Self { reader, sight, forced, judged: SmallVec::new() }
+    }
+
+    /// Where there is no condition, it does not hold.
+    pub fn holds_if_any(&mut self, condition: Option<&Condition>) -> Truth {
+        condition.map_or(Ok(Some(false)), |condition| self.holds(condition))
+    }
+
+    pub fn holds(&mut self, condition: &Condition) -> Truth {
+        match &condition.test {
+            Test::Among(_) if self.sight == Sight::Head && !condition.reads.is_at_hand() => {
+                Ok(None)
+            }
+            Test::Among(values) if self.sight == Sight::Client && is_per_request(values) => {
+                Ok(None)
+            }
+            Test::Among(values) => match self.among(values)? {
+                None if self.sight != Sight::Preflight => Ok(Some(false)),
+                truth => Ok(truth),
+            },
+            Test::Plan(plan, _) => self.is_on(*plan),
+            Test::Not(inner) => Ok(self.holds(inner)?.map(|holds| !holds)),
+            Test::All(parts) => self.decided_by(false, parts),
+            Test::Any(parts) => self.decided_by(true, parts),
+        }
+    }
+
+    /// The first plan that `limit` lists and that is not ruled out, and whether it surely holds.
+    /// A preflight or a reading of budgets cannot wait to see more, and passes over what is unsure.
+    pub fn plan(&mut self, limit: &Limit) -> Result<Option<(PlanId, bool)>, Problem> {
+        let plans = limit.plans.iter().map(|&(plan, _)| plan);
+        if let Some(forced) = self.forced.filter(|forced| plans.clone().any(|plan| plan == *forced))
+        {
+            return Ok(Some((forced, true)));
+        }
+        for plan in plans {
+            match self.is_on(plan)? {
+                Some(true) => return Ok(Some((plan, true))),
+                None if self.sight == Sight::Head => return Ok(Some((plan, false))),
+                _ => {}
+            }
+        }
+        Ok(None)
+    }
+
+    fn is_on(&mut self, id: PlanId) -> Truth {
+        if self.forced == Some(id) {
+            return Ok(Some(true));
+        } else if let Some(&Some(truth)) = self.judged.get(id.0) {
+            return Ok(truth);
+        }
+        let truth = self.holds_if_any(self.reader.policy.plan(id).map(|plan| &plan.condition))?;
+        self.judged.resize(self.judged.len().max(id.0 + 1), None);
+        self.judged[id.0] = Some(truth);
+        Ok(truth)
+    }
+
+    /// One part that is `decisive` makes the whole so.
+    fn decided_by(&mut self, decisive: bool, parts: &[Condition]) -> Truth {
+        let mut whole = Some(!decisive);
+        for part in parts {
+            match self.holds(part)? {
+                Some(truth) if truth == decisive => return Ok(Some(decisive)),
+                Some(_) => {}
+                None => whole = None,
+            }
+        }
+        Ok(whole)
+    }
+
+    /// `None` if the request lacks the identity.
+    fn among(&self, values: &Values) -> Truth {
+        let facts = self.reader.facts;
+        let mut rest = values.identity().sources();
+        while let Some((source, rivals)) = rest.split_first() {
+            let truth = if let Source::Claim(_) = source {
+                let mut is_there = false;
+                let found = facts.any_of_claim(source, &mut |text| {
+                    is_there |= !text.is_empty();
+                    !text.is_empty() && values.has_text(source, text)
+                });
+                Some(found.map_err(|Conflict| ambiguous(source))?).filter(|_| is_there)
+            } else {
+                self.reader.undisputed(source, rivals)?.map(|value| match value {
+                    Value::Address => values.has_address(facts.exact_address()),
+                    Value::Verified(text) | Value::Sent(text) => values.has_text(source, &text),
+                })
+            };
+            if truth.is_some() {
+                return Ok(truth);
+            }
+            rest = rivals;
+        }
+        Ok(None)
+    }
+}
+
+fn is_per_request(values: &Values) -> bool {
+    values.identity().sources().iter().any(Source::is_per_request)
+}

@@ -1,0 +1,142 @@
+//! What each route charges, worked out at load.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use smallvec::SmallVec;
+
+use super::needs::Reads;
+use super::trie::Rank;
+use super::{Definition, Limit, LimitId, Needs, PlanId, Policy, RouteLimit, Routing};
+use crate::limit::{Reserve, Terms};
+
+/// A limit that a request meets, and what it costs there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Met {
+    pub limit: LimitId,
+    /// The least that it costs.
+    pub cost: u64,
+    /// Whether the request itself can name a higher cost.
+    pub(super) asks_cost: bool,
+    /// Limits that tell clients apart in the same way have the same number, and share a digest.
+    pub(super) group: usize,
+}
+
+#[derive(Debug)]
+pub(super) struct Tariffs {
+    unrouted: Tariff,
+    routes: Vec<Tariff>,
+    /// For a request whose route hangs on a condition: all that any request can read.
+    undecided: Reads,
+    /// What each limit's `by` and `cost` read.
+    counting: Vec<Reads>,
+    preflight: HashMap<(LimitId, Option<PlanId>), Arc<Terms>>,
+}
+
+#[derive(Debug)]
+struct Tariff {
+    /// `always` first, and each once.
+    met: Box<[Met]>,
+    reads: Reads,
+}
+
+impl Tariffs {
+    pub fn new(definition: &Definition) -> Self {
+        let mut groups = HashMap::default();
+        let (mut defaults, mut counting, mut preflight) = (vec![], vec![], HashMap::default());
+        for (id, limit) in (0..).map(LimitId).zip(&definition.limits) {
+            let sources: Vec<_> = limit.by.iter().map(|identity| identity.sources()).collect();
+            let group = *groups.entry((sources, limit.missing)).or_insert(id.0);
+            let asks_cost = limit.cost_from.is_some();
+            let met =
+                Met { limit: id, cost: if asks_cost { 0 } else { limit.cost }, asks_cost, group };
+            let own = Reads::of(limit.by.iter().chain(&limit.cost_from), &definition.origins);
+            defaults.push((met, all_reads(limit, &own, definition)));
+            counting.push(own);
+            for (plan, terms) in limit.tiers() {
+                preflight.extend(for_preflights(limit, terms).map(|terms| ((id, plan), terms)));
+            }
+        }
+        let tariff = |own: &[RouteLimit]| {
+            let always = definition.always.iter().map(|&limit| RouteLimit { limit, cost: None });
+            let mut reads: Reads = definition.deny.iter().map(|deny| &deny.reads).collect();
+            let mut all: Vec<Met> = Vec::new();
+            for RouteLimit { limit, cost } in always.chain(own.iter().copied()) {
+                let Some((default, its_reads)) = defaults.get(limit.0) else { continue };
+                let met = cost.map_or(*default, |cost| Met { cost, asks_cost: false, ..*default });
+                match all.iter_mut().find(|met| met.limit == limit) {
+                    Some(earlier) => *earlier = met,
+                    None => all.push(met),
+                }
+                reads.add(its_reads);
+            }
+            Tariff { met: all.into(), reads }
+        };
+        let routes: Vec<_> = definition.routes.iter().map(|route| tariff(&route.limits)).collect();
+        let unrouted = tariff(&[]);
+        let whens = definition.routes.iter().filter_map(|route| Some(&route.when.as_ref()?.reads));
+        let tariffs = routes.iter().chain([&unrouted]).map(|tariff| &tariff.reads);
+        Self { undecided: tariffs.chain(whens).collect(), unrouted, routes, counting, preflight }
+    }
+
+    fn of(&self, reading: Option<Rank>) -> &Tariff {
+        reading.and_then(|rank| self.routes.get(rank.route)).unwrap_or(&self.unrouted)
+    }
+
+    pub fn counting(&self, limit: LimitId) -> &Reads {
+        self.counting.get(limit.0).unwrap_or(&self.undecided)
+    }
+
+    pub fn for_preflights(&self, limit: LimitId, plan: Option<PlanId>) -> Option<&Arc<Terms>> {
+        self.preflight.get(&(limit, plan))
+    }
+}
+
+fn all_reads(limit: &Limit, own: &Reads, definition: &Definition) -> Reads {
+    let plans = limit.plans.iter().filter_map(|(plan, _)| definition.plans.get(plan.0));
+    let conditions = [&limit.when, &limit.unless, &definition.exempt].into_iter().flatten();
+    let conditions = conditions.chain(plans.map(|plan| &plan.condition));
+    conditions.map(|condition| &condition.reads).chain([own]).collect()
+}
+
+/// The bare rate. `count` stays, or the preflights of correct logins would use it up.
+fn for_preflights(limit: &Limit, terms: &Terms) -> Option<Arc<Terms>> {
+    // A preflight cannot show the plan that would let its request in.
+    let is_for_some_plans = terms.rule().capacity() == 0 && !limit.plans.is_empty();
+    if limit.is_concurrent || is_for_some_plans {
+        return None;
+    }
+    let mut terms = terms.clone();
+    (terms.ban, terms.wait) = (None, None);
+    if terms.reserve == Reserve::Settle {
+        terms.reserve = Reserve::None;
+    }
+    Some(terms.into())
+}
+
+impl Policy {
+    /// The limits of both readings of the path: `always` first, each once, at its higher cost.
+    pub fn limits_met(&self, routing: &Routing) -> SmallVec<[Met; 4]> {
+        let mut all = SmallVec::<[Met; 4]>::from_slice(&self.tariffs.of(routing.literal).met);
+        if routing.lenient != routing.literal {
+            for other in &self.tariffs.of(routing.lenient).met {
+                match all.iter_mut().find(|met| met.limit == other.limit) {
+                    Some(met) => {
+                        met.cost = met.cost.max(other.cost);
+                        met.asks_cost |= other.asks_cost;
+                    }
+                    None => all.push(*other),
+                }
+            }
+        }
+        all
+    }
+
+    /// What must be at hand before [`charges`](Self::charges) is asked.
+    pub fn needs(&self, routing: &Routing) -> Needs<'_> {
+        Needs([routing.literal, routing.lenient].map(|reading| match routing.is_undecided {
+            true => &self.tariffs.undecided,
+            false => &self.tariffs.of(reading).reads,
+        }))
+    }
+}
