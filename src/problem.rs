@@ -51,33 +51,15 @@ impl Problem {
     }
 
     pub fn answer<B: From<Bytes>>(self, dialect: Dialect) -> Response<B> {
-        self.respond(dialect, "about:blank", &[])
-    }
-
-    /// As the answer to a request that is over the `violated` limits.
-    pub fn refuse<B: From<Bytes>>(self, dialect: Dialect, violated: &[&str]) -> Response<B> {
-        let kind = "https://iana.org/assignments/http-problem-types#quota-exceeded";
-        self.respond(dialect, kind, violated)
-    }
-
-    fn respond<B: From<Bytes>>(
-        self,
-        dialect: Dialect,
-        kind: &str,
-        violated: &[&str],
-    ) -> Response<B> {
-        let mut headers = HeaderMap::with_capacity(12);
         let (status, content_type, body) = match dialect {
-            Dialect::Http => {
-                (self.status, "application/problem+json", self.document(kind, violated))
-            }
+            Dialect::Http => (self.status, PROBLEM_JSON, self.document()),
             Dialect::Grpc => (StatusCode::OK, "application/grpc", Bytes::new()),
             Dialect::GrpcWeb => (StatusCode::OK, "application/grpc-web+proto", Bytes::new()),
         };
-        headers.insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
-        headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+        let mut response = own_answer(status, HeaderValue::from_static(content_type), body);
+        let headers = response.headers_mut();
         if dialect != Dialect::Http {
-            grpc::describe(&self, &mut headers);
+            grpc::describe(&self, headers);
         }
         if let Some(wait) = self.retry {
             headers.insert(RETRY_AFTER, whole_seconds(wait).into());
@@ -85,40 +67,43 @@ impl Problem {
         for (name, value) in self.headers {
             headers.append(name, value);
         }
-
-        let mut response = Response::new(B::from(body));
-        (*response.status_mut(), *response.headers_mut()) = (status, headers);
         response
     }
 
-    fn document(&self, kind: &str, violated: &[&str]) -> Bytes {
-        let document = Document {
-            kind,
-            title: self.status.canonical_reason(),
-            status: self.status.as_u16(),
-            detail: &self.detail,
-            violated,
-        };
-        let mut body = Vec::with_capacity(256);
-        // Text and numbers into memory cannot fail.
-        let _ = serde_json::to_writer(&mut body, &document);
-        body.push(b'\n');
-        body.into()
+    fn document(&self) -> Bytes {
+        let mut text = open_document("about:blank", self.status);
+        text.extend([&serde_json::Value::from(&*self.detail).to_string(), "}\n"]);
+        text.into()
     }
+}
+
+pub(crate) const PROBLEM_JSON: &str = "application/problem+json";
+
+/// A problem document up to the value of its `detail`. `kind` needs no escaping.
+pub(crate) fn open_document(kind: &str, status: StatusCode) -> String {
+    let title = status.canonical_reason().unwrap_or("Refused");
+    let mut text = String::with_capacity(320);
+    text.extend([r#"{"type":""#, kind, r#"","title":""#, title]);
+    text.extend([r#"","status":"#, status.as_str(), r#","detail":"#]);
+    text
+}
+
+/// An answer that the gateway wrote. It is about one client at one moment, so nothing may keep it.
+pub(crate) fn own_answer<B: From<Bytes>>(
+    status: StatusCode,
+    content_type: HeaderValue,
+    body: Bytes,
+) -> Response<B> {
+    const NO_STORE: HeaderValue = HeaderValue::from_static("no-store");
+    let mut headers = HeaderMap::with_capacity(12);
+    headers.insert(CONTENT_TYPE, content_type);
+    headers.insert(CACHE_CONTROL, NO_STORE);
+    let mut response = Response::new(B::from(body));
+    (*response.status_mut(), *response.headers_mut()) = (status, headers);
+    response
 }
 
 /// A wait as `Retry-After` states it.
 pub(crate) fn whole_seconds(wait: Span) -> u64 {
     wait.ceil_secs().max(1)
-}
-
-#[derive(serde::Serialize)]
-struct Document<'a> {
-    #[serde(rename = "type")]
-    kind: &'a str,
-    title: Option<&'a str>,
-    status: u16,
-    detail: &'a str,
-    #[serde(rename = "violated-policies", skip_serializing_if = "<[_]>::is_empty")]
-    violated: &'a [&'a str],
 }

@@ -1,12 +1,18 @@
 //! The rate-limit headers, in each style. All of them are read off one decision.
 
-use bytes::BytesMut;
-use http::{HeaderMap, HeaderName, HeaderValue};
+use std::borrow::Cow;
+use std::cmp::Reverse;
 
-use crate::clock::Micros;
+use bytes::BytesMut;
+use http::header::ACCESS_CONTROL_ALLOW_ORIGIN;
+use http::{HeaderMap, HeaderName, HeaderValue};
+use smallvec::SmallVec;
+
+use super::cors;
+use crate::clock::{Micros, Span};
 use crate::engine::Decision;
 use crate::limit::{Algorithm, Charge, Verdict};
-use crate::policy::{HeaderStyles, Policy};
+use crate::policy::{HeaderStyles, LimitTelling, Policy, Showing, Wording};
 
 /// Limit, remaining and reset.
 type Triple = [HeaderName; 3];
@@ -34,6 +40,69 @@ pub(super) enum Existing {
     Keep,
 }
 
+/// Where a client stands under one limit.
+pub(super) struct Standing<'a> {
+    pub charge: &'a Charge,
+    pub verdict: &'a Verdict,
+    pub telling: &'a LimitTelling,
+}
+
+impl<'a> Standing<'a> {
+    /// The limits of a decision that can stop a request. Flag and shadow limits never show.
+    pub fn all(decision: &'a Decision, policy: &'a Policy) -> impl Iterator<Item = Self> {
+        decision.iter().filter(|(charge, _)| charge.terms.binds()).filter_map(
+            |(charge, verdict)| {
+                Some(Self { charge, verdict, telling: &policy.limit_of(charge)?.telling })
+            },
+        )
+    }
+
+    pub fn is_hidden(&self) -> bool {
+        matches!(self.telling.showing, Showing::Hidden)
+    }
+
+    pub fn is_concurrent(&self) -> bool {
+        self.charge.terms.rule().algorithm() == Algorithm::Concurrent
+    }
+
+    pub fn wording(&self) -> Cow<'a, Wording> {
+        self.telling.wordings.of(&self.charge.terms)
+    }
+
+    /// Until more becomes available. A slot comes back when a request ends, not when its lease does.
+    pub fn reset(&self) -> Span {
+        match self.is_concurrent() {
+            true => self.verdict.retry.unwrap_or_default(),
+            false => self.verdict.reset,
+        }
+    }
+
+    pub fn reset_unix_time(&self) -> u64 {
+        (self.verdict.at + self.reset() - Micros(0)).ceil_secs()
+    }
+
+    fn own_names(&self) -> Option<&'a Triple> {
+        match &self.telling.showing {
+            Showing::Suffixed(names) => Some(names),
+            _ => None,
+        }
+    }
+
+    /// The least is the one to describe: the longest wait, or else the fewest units left.
+    fn rank(&self) -> impl Ord + use<> {
+        match self.verdict {
+            verdict if verdict.allows() => (
+                Reverse(None),
+                (self.is_concurrent(), self.own_names().is_some(), verdict.remaining),
+            ),
+            verdict => {
+                (Reverse(Some(verdict.retry.map_or(u64::MAX, Span::as_micros))), (false, false, 0))
+            }
+        }
+    }
+}
+
+/// Adds the limit headers to a response.
 pub(super) fn describe(
     decision: &Decision,
     policy: &Policy,
@@ -41,35 +110,23 @@ pub(super) fn describe(
     existing: Existing,
 ) {
     let styles = policy.header_styles();
-    let shown = decision.iter().filter(|(charge, _)| charge.terms.binds());
-    let tightest =
-        || shown.clone().min_by_key(|(charge, verdict)| (is_concurrent(charge), verdict.remaining));
-    let Some((charge, verdict)) = decision.decisive().or_else(tightest) else { return };
-    if styles == HeaderStyles::NONE {
-        return;
+    let mut shown = SmallVec::<[Standing<'_>; 4]>::new();
+    for standing in Standing::all(decision, policy) {
+        if !standing.is_hidden() || !standing.verdict.allows() {
+            shown.push(standing);
+        }
     }
-    let mut writer = Writer { headers, existing, text: BytesMut::with_capacity(128) };
-    let (capacity, reset) = (charge.terms.rule().capacity(), verdict.reset.ceil_secs());
-
-    if styles.x_ratelimit_delta {
-        writer.triple(X_RATELIMIT, [capacity, verdict.remaining, reset]);
-    } else if styles.x_ratelimit {
-        let unix_time = (verdict.at + verdict.reset - Micros(0)).ceil_secs();
-        writer.triple(X_RATELIMIT, [capacity, verdict.remaining, unix_time]);
+    let Some(foremost) = shown.iter().min_by_key(|standing| standing.rank()) else { return };
+    if styles != HeaderStyles::NONE {
+        let text = BytesMut::with_capacity(128);
+        Writer { headers, existing, text }.write(styles, foremost, &shown);
     }
-    if styles.ietf_split {
-        writer.triple(IETF_SPLIT, [capacity, verdict.remaining, reset]);
-    }
-    if styles.ietf {
-        writer.ietf(shown);
+    if policy.telling().cors.is_none() && headers.contains_key(ACCESS_CONTROL_ALLOW_ORIGIN) {
+        cors::expose(headers);
     }
 }
 
-fn is_concurrent(charge: &Charge) -> bool {
-    charge.terms.rule().algorithm() == Algorithm::Concurrent
-}
-
-/// Cuts all values from one buffer.
+/// Cuts all values that change from one buffer.
 struct Writer<'a> {
     headers: &'a mut HeaderMap,
     existing: Existing,
@@ -77,56 +134,85 @@ struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    fn triple(&mut self, names: Triple, numbers: [u64; 3]) {
-        for (name, number) in names.into_iter().zip(numbers) {
-            self.number("", number);
-            self.finish(name);
+    fn write(&mut self, styles: HeaderStyles, foremost: &Standing<'_>, shown: &[Standing<'_>]) {
+        let x_reset = |standing: &Standing<'_>| match styles.x_ratelimit_delta {
+            true => standing.reset().ceil_secs(),
+            false => standing.reset_unix_time(),
+        };
+        if styles.x_ratelimit || styles.x_ratelimit_delta {
+            self.triple(X_RATELIMIT, foremost, x_reset(foremost));
+        }
+        for names in shown.iter().filter_map(Standing::own_names) {
+            // Limits may share a suffix, as tokens a minute and tokens a day would.
+            let sharing = shown.iter().filter(|standing| standing.own_names() == Some(names));
+            if let Some(standing) = sharing.min_by_key(|standing| standing.rank()) {
+                self.triple(names.clone(), standing, x_reset(standing));
+            }
+        }
+        if styles.ietf_split {
+            self.triple(IETF_SPLIT, foremost, foremost.reset().ceil_secs());
+        }
+        if styles.ietf {
+            self.ietf(shown);
         }
     }
 
+    fn triple(&mut self, names: Triple, standing: &Standing<'_>, seconds: u64) {
+        let [limit, remaining, reset] = names;
+        self.set(limit, standing.wording().quota.clone());
+        self.number(standing.verdict.remaining);
+        self.finish(remaining);
+        self.number(seconds);
+        self.finish(reset);
+    }
+
     /// The fields of draft-ietf-httpapi-ratelimit-headers, as of its drafts 10 and 11.
-    fn ietf<'a>(&mut self, shown: impl Iterator<Item = (&'a Charge, &'a Verdict)> + Clone) {
-        for (charge, _) in shown.clone() {
-            let rule = charge.terms.rule();
-            self.item(charge.terms.name());
-            self.number(";q=", rule.capacity());
-            match is_concurrent(charge) {
-                true => self.push(";qu=\"concurrent-requests\""),
-                false => self.number(";w=", rule.window().ceil_secs()),
+    fn ietf(&mut self, shown: &[Standing<'_>]) {
+        if let [only] = shown {
+            self.set(IETF_POLICY, only.wording().policy_item.clone());
+        } else {
+            for standing in shown {
+                self.next_item();
+                self.push(&standing.wording().policy_item);
             }
+            self.finish(IETF_POLICY);
         }
-        self.finish(IETF_POLICY);
-        for (charge, verdict) in shown {
-            self.item(charge.terms.name());
-            self.number(";r=", verdict.remaining);
-            if !is_concurrent(charge) {
-                self.number(";t=", verdict.reset.ceil_secs());
+        for standing in shown {
+            self.next_item();
+            self.push("\"");
+            self.push(standing.charge.terms.name());
+            self.push("\";r=");
+            self.number(standing.verdict.remaining);
+            if !standing.is_concurrent() {
+                self.push(";t=");
+                self.number(standing.reset().ceil_secs());
             }
         }
         self.finish(IETF_STATE);
     }
 
-    fn item(&mut self, name: &str) {
-        self.push(if self.text.is_empty() { "\"" } else { ", \"" });
-        self.push(name);
-        self.push("\"");
+    fn next_item(&mut self) {
+        if !self.text.is_empty() {
+            self.push(", ");
+        }
     }
 
-    fn number(&mut self, label: &str, number: u64) {
-        self.push(label);
+    fn number(&mut self, number: u64) {
         self.push(itoa::Buffer::new().format(number.min(MAX_INTEGER)));
     }
 
-    fn push(&mut self, text: &str) {
-        self.text.extend_from_slice(text.as_bytes());
+    fn push(&mut self, text: impl AsRef<[u8]>) {
+        self.text.extend_from_slice(text.as_ref());
     }
 
     fn finish(&mut self, name: HeaderName) {
-        let text = self.text.split().freeze();
-        if self.existing == Existing::Keep && self.headers.contains_key(&name) {
-            return;
+        if let Ok(value) = HeaderValue::from_maybe_shared(self.text.split().freeze()) {
+            self.set(name, value);
         }
-        if let Ok(value) = HeaderValue::from_maybe_shared(text) {
+    }
+
+    fn set(&mut self, name: HeaderName, value: HeaderValue) {
+        if self.existing == Existing::Replace || !self.headers.contains_key(&name) {
             // A map that is full is refused by the server long before.
             let _ = self.headers.try_insert(name, value);
         }

@@ -4,6 +4,9 @@
 //! share one request extension, the [`Context`]. A refusal is a response, never an error:
 //! a problem document, or a gRPC status where the request is a gRPC call.
 //!
+//! A policy with `cors` needs [`CorsLayer`] right inside the first of them, and one with
+//! `usage_path` needs [`UsageLayer`] inside the last.
+//!
 //! Each layer needs those outside it, and the outermost needs the request's [`Peer`]. Without
 //! them it answers 500 and says what is missing; it never lets a request pass uncounted.
 //!
@@ -41,12 +44,14 @@
 //! paths, put the layers around the whole router, so that it sees the resolved path too.
 
 mod context;
+mod cors;
 mod headers;
 mod identify;
 mod limit;
 mod refusal;
 mod route;
 mod tunnel;
+mod usage;
 
 use std::future::{Ready, ready};
 
@@ -56,10 +61,12 @@ use http::{Request, Response};
 use tower::Service;
 
 pub use context::{Context, Peer, SnapshotLayer, WithSnapshot};
+pub use cors::{CorsLayer, Granting, WithCors};
 pub use identify::{Identify, IdentifyLayer};
 pub use limit::{LimitLayer, Limited};
 pub use route::{RouteLayer, Routed};
 pub use tunnel::Tunnel;
+pub use usage::{UsageLayer, WithUsage};
 
 use crate::problem::{Dialect, Problem};
 

@@ -1,60 +1,122 @@
 //! The answer to a request that the engine refused.
 
-use std::fmt::Write;
-
 use bytes::Bytes;
-use http::{Response, StatusCode};
-use smallvec::SmallVec;
+use http::header::{ACCESS_CONTROL_EXPOSE_HEADERS, RETRY_AFTER};
+use http::{HeaderValue, Response, StatusCode};
 
-use super::headers::{self, Existing};
+use super::headers::{self, Existing, Standing};
 use crate::clock::Span;
 use crate::engine::{Decision, Refusal};
-use crate::limit::Charge;
+use crate::limit::Outcome;
 use crate::policy::Policy;
-use crate::problem::{Dialect, Problem, whole_seconds};
+use crate::problem::{Dialect, PROBLEM_JSON, Problem, open_document, own_answer, whole_seconds};
+
+const QUOTA_EXCEEDED: &str = "https://iana.org/assignments/http-problem-types#quota-exceeded";
+const DEFAULT_TYPE: HeaderValue = HeaderValue::from_static(PROBLEM_JSON);
+
+/// Stands for `{retry_after}` in a body where waiting cannot help. It keeps JSON valid.
+const NEVER: &str = "-1";
 
 pub(super) fn respond<B: From<Bytes>>(
     refusal: &Refusal,
     policy: &Policy,
     dialect: Dialect,
 ) -> Response<B> {
-    match refusal {
+    let limited = match refusal {
         Refusal::Limited(decision) => limited(decision, policy, dialect),
-        Refusal::StoreAway => {
-            let detail = "This request's limits cannot be checked right now.";
-            let problem = Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail);
-            problem.with_retry(Some(Span::secs(1))).answer(dialect)
+        Refusal::StoreAway => None,
+    };
+    limited.unwrap_or_else(|| {
+        let detail = "This request's limits cannot be checked right now.";
+        let problem = Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail);
+        problem.with_retry(Some(Span::secs(1))).answer(dialect)
+    })
+}
+
+/// `None` if no limit of this policy refused.
+fn limited<B: From<Bytes>>(
+    decision: &Decision,
+    policy: &Policy,
+    dialect: Dialect,
+) -> Option<Response<B>> {
+    let (charge, verdict) = decision.decisive()?;
+    let decisive = Standing { charge, verdict, telling: &policy.limit_of(charge)?.telling };
+    let (own, common) = (&decisive.telling.refusal, &policy.telling().refusal);
+    let mut digits = itoa::Buffer::new();
+    let seconds = verdict.retry.map(whole_seconds);
+    let retry_after = seconds.map(|seconds| digits.format(seconds));
+
+    let mut response = if dialect == Dialect::Http {
+        let status = own.status.or(common.status).unwrap_or(StatusCode::TOO_MANY_REQUESTS);
+        let content_type = own.content_type.as_ref().or(common.content_type.as_ref());
+        let body = match own.body.as_ref().or(common.body.as_ref()) {
+            Some(body) => body.fill(retry_after.unwrap_or(NEVER)),
+            None => document(status, decision, &decisive, retry_after),
+        };
+        let mut response = own_answer(status, content_type.cloned().unwrap_or(DEFAULT_TYPE), body);
+        if let Some(seconds) = seconds {
+            response.headers_mut().insert(RETRY_AFTER, seconds.into());
+        }
+        response
+    } else {
+        let mut text = String::with_capacity(128);
+        detail(&mut text, "\"", &decisive, retry_after);
+        Problem::new(StatusCode::TOO_MANY_REQUESTS, text).with_retry(verdict.retry).answer(dialect)
+    };
+
+    let headers = response.headers_mut();
+    headers::describe(decision, policy, headers, Existing::Replace);
+    for (name, template) in common.headers.iter().chain(&own.headers) {
+        if (retry_after.is_some() || template.is_fixed())
+            && let Ok(value) =
+                HeaderValue::from_maybe_shared(template.fill(retry_after.unwrap_or(NEVER)))
+        {
+            let _ = headers.try_insert(name, value);
+            if policy.telling().cors.is_some() {
+                let _ = headers.try_append(ACCESS_CONTROL_EXPOSE_HEADERS, name.clone().into());
+            }
         }
     }
+    Some(response)
 }
 
-fn limited<B: From<Bytes>>(decision: &Decision, policy: &Policy, dialect: Dialect) -> Response<B> {
-    let decisive = decision.decisive();
-    let retry = decisive.and_then(|(_, verdict)| verdict.retry);
-    let detail = decisive.map(|(charge, _)| detail(charge, retry.map(whole_seconds)));
-    let violated: SmallVec<[&str; 4]> =
-        decision.refusing().map(|(charge, _)| charge.terms.name()).collect();
-    let problem = Problem::new(StatusCode::TOO_MANY_REQUESTS, detail.unwrap_or_default());
-    let mut response = problem.with_retry(retry).refuse(dialect, &violated);
-    headers::describe(decision, policy, response.headers_mut(), Existing::Replace);
-    response
-}
-
-fn detail(charge: &Charge, retry_after: Option<u64>) -> String {
-    let (name, rule) = (charge.terms.name(), charge.terms.rule());
-    let unit = if charge.cost > 1 { "unit" } else { "request" };
-    let mut text = String::with_capacity(96);
-    // Writing to a string cannot fail.
-    let _ = write!(text, "Limit \"{name}\" allows {}", rule.rate().in_words(unit));
-    if rule.capacity() != rule.rate().amount {
-        let _ = write!(text, ", in bursts of up to {}", rule.capacity());
+/// Joined from pieces that need no escaping, since under a flood this is most of the work.
+fn document(
+    status: StatusCode,
+    decision: &Decision,
+    decisive: &Standing<'_>,
+    retry_after: Option<&str>,
+) -> Bytes {
+    let mut text = open_document(QUOTA_EXCEEDED, status);
+    text.push('"');
+    detail(&mut text, "\\\"", decisive, retry_after);
+    let mut before = r#"","violated-policies":[""#;
+    for (charge, _) in decision.refusing() {
+        text.extend([before, charge.terms.name()]);
+        before = r#"",""#;
     }
+    text.push_str("\"]}\n");
+    text.into()
+}
+
+/// Says what the limit allows, why this request does not fit, and what to do.
+fn detail(text: &mut String, quote: &str, standing: &Standing<'_>, retry_after: Option<&str>) {
+    let (charge, wording) = (standing.charge, standing.wording());
+    let allowance = if charge.cost > 1 { &wording.in_units } else { &wording.in_requests };
+    text.extend(["Limit ", quote, charge.terms.name(), quote, " allows ", allowance]);
     if charge.cost > 1 {
-        let _ = write!(text, ", and this request takes {}", charge.cost);
+        text.extend([", and this request takes ", itoa::Buffer::new().format(charge.cost)]);
     }
-    let _ = match retry_after {
-        Some(seconds) => write!(text, ". Try again in {seconds} s."),
-        None => write!(text, ". Waiting will not help."),
-    };
-    text
+    text.push_str(match standing.verdict.outcome {
+        Outcome::Banned => ". This client is banned for reaching it",
+        Outcome::Busy if !standing.is_concurrent() => ". Requests in flight hold what is left",
+        Outcome::Exhausted if charge.cost == 0 => ". This client has used more than that",
+        _ => "",
+    });
+    match (standing.verdict.outcome, retry_after) {
+        (_, None) => text.push_str(". Waiting will not help."),
+        // Nobody knows when that will be.
+        (Outcome::Busy, _) => text.push_str(". Try again when one has ended."),
+        (_, Some(seconds)) => text.extend([". Try again in ", seconds, " s."]),
+    }
 }

@@ -16,7 +16,9 @@ use super::request_id::{self, X_REQUEST_ID};
 use super::shutdown::Shutdown;
 use super::upload::{RefuseOversized, Upload};
 use crate::gateway::Gateway;
-use crate::middleware::{IdentifyLayer, LimitLayer, Peer, RouteLayer, SnapshotLayer};
+use crate::middleware::{
+    CorsLayer, IdentifyLayer, LimitLayer, Peer, RouteLayer, SnapshotLayer, UsageLayer,
+};
 
 /// What a connection needs of its stack.
 pub(super) trait Stack:
@@ -51,18 +53,22 @@ pub(super) fn build(
     ServiceBuilder::new()
         // Give the request an id, unless it has one.
         .layer(SetRequestHeaderLayer::if_not_present(X_REQUEST_ID.clone(), request_id::random))
-        // Refuse a body that is declared too large, before anything is charged.
-        .layer_fn(RefuseOversized)
         // Say whom it came from.
         .map_request(move |request| (Peer(peer), request))
         // Fix the policy that it will meet.
         .layer(SnapshotLayer::new(gateway))
+        // Answer a preflight, and let pages read whatever is answered below.
+        .layer(CorsLayer)
+        // Refuse a body that is declared too large, before anything is charged.
+        .layer_fn(RefuseOversized)
         // Find its routes.
         .layer(RouteLayer)
         // Work out who the client is, and so which budgets pay.
         .layer(IdentifyLayer)
         // Charge them all or refuse, and add the limit headers.
         .layer(LimitLayer)
+        // Answer the usage path.
+        .layer(UsageLayer)
         // Send it to its upstream.
         .service_fn(move |request| forward(request, &hop))
 }

@@ -1,0 +1,2 @@
+upstream: http://api
+usage_path: GET /rate_limit
