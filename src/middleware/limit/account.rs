@@ -16,6 +16,7 @@ use tokio::time::{Instant, timeout_at};
 use crate::body::Watcher;
 use crate::engine::{Permit, Reserved};
 use crate::policy::{Meter, Policy, Reckoning};
+use crate::upstream::UploadError;
 
 /// How long after a hang-up the upstream is still read for a figure in its JSON.
 pub(super) const AFTERMATH: Duration = Duration::from_secs(5);
@@ -32,10 +33,16 @@ pub(super) struct Account {
 
 impl Account {
     /// Closes the reserves that the head decides.
+    ///
+    /// A response with an [`UploadError`] among its extensions stands in for one that the client did
+    /// not wait for. The upstream may have acted on the request all the same, so its reserves stand.
     pub fn open(mut permit: Permit, policy: &Policy, response: &Response<impl Body>) -> Self {
         let mut meters = SmallVec::new();
         permit.settle(|charge| {
-            let Some(limit) = policy.limit_of(charge) else { return Reserved::Stands };
+            let is_answered = response.extensions().get::<UploadError>().is_none();
+            let Some(limit) = policy.limit_of(charge).filter(|_| is_answered) else {
+                return Reserved::Stands;
+            };
             match limit.settling.at_head(charge.cost, response.status(), response.headers()) {
                 Reckoning::Cost(cost) => Reserved::Cost(cost),
                 Reckoning::Pending(meter) => {

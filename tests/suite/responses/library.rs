@@ -13,6 +13,7 @@ use tollgate::clock::Clock;
 use tollgate::config::{self, Overrides};
 use tollgate::gateway::Gateway;
 use tollgate::middleware::{IdentifyLayer, LimitLayer, Peer, RouteLayer, SnapshotLayer};
+use tollgate::upstream::UploadError;
 use tower::{ServiceBuilder, ServiceExt};
 
 const POLICY: &str = "always: [lock, tokens]\n\
@@ -26,6 +27,10 @@ async fn api<B>(request: Request<B>) -> Result<Response<axum::body::Body>, Infal
     let mut response = Response::new(body);
     if request.uri() == "/sized" {
         response.headers_mut().insert("content-length", BODY.len().into());
+    }
+    if request.uri() == "/broken" {
+        *response.status_mut() = http::StatusCode::BAD_REQUEST;
+        response.extensions_mut().insert(UploadError::Broken);
     }
     Ok(response)
 }
@@ -57,5 +62,8 @@ async fn a_body_that_never_ends_is_let_go_at_its_length_or_five_seconds_after_a_
     // The stream was cut off, so its figure of 7 earned no refund.
     let head = send("HEAD", "/").await;
     assert_eq!(head.headers()["x-ratelimit-remaining"], "793");
-    assert_eq!(send("GET", "/").await.status(), 200);
+
+    // Nor does the 400 that answers a broken upload.
+    assert_eq!(send("POST", "/broken").await.status(), 400);
+    assert_eq!(send("HEAD", "/").await.headers()["x-ratelimit-remaining"], "593");
 }
