@@ -12,7 +12,7 @@ use self::reload::Reloading;
 use crate::clock::Clock;
 use crate::config::{Config, Listener, ServerSettings};
 use crate::engine::Engine;
-use crate::identity::{Sources, Trust};
+use crate::identity::{Room, Sources, Trust};
 use crate::policy::Policy;
 use crate::store::{StartError, StoreSettings};
 use crate::upstream::{Upstream, UpstreamSettings};
@@ -22,6 +22,7 @@ use crate::upstream::{Upstream, UpstreamSettings};
 pub struct Gateway {
     engine: Arc<Engine>,
     snapshot: ArcSwap<Snapshot>,
+    clock: Clock,
     reloading: Reloading,
     draining: AtomicBool,
 }
@@ -33,6 +34,8 @@ pub struct Snapshot {
     pub policy: Policy,
     pub trust: Trust,
     pub sources: Sources,
+    /// For the bodies that are being read. It outlives reloads.
+    pub room: Arc<Room>,
     /// By [`UpstreamId`](crate::policy::UpstreamId).
     pub upstreams: Vec<Arc<Upstream>>,
     pub store: StoreSettings,
@@ -58,6 +61,7 @@ impl Snapshot {
             engine: Arc::clone(engine),
             policy: config.policy,
             sources: config.sources,
+            room: before.map(|before| Arc::clone(&before.room)).unwrap_or_default(),
             trust: config.trust,
             store: config.store,
             listen: config.listen,
@@ -67,15 +71,18 @@ impl Snapshot {
 }
 
 impl Gateway {
-    /// Returns once the first try to reach the store has ended. It needs a tokio runtime.
+    /// Returns once the first tries to reach the store and to fetch signing keys have ended. It
+    /// needs a tokio runtime.
     ///
     /// A policy that came from a file is reloaded when that file changes, or one that it names.
-    pub async fn start(config: Config, clock: Clock) -> Result<Arc<Self>, StartError> {
-        let engine = Engine::start(&config.store, clock).await?;
+    pub async fn start(mut config: Config, clock: Clock) -> Result<Arc<Self>, StartError> {
+        let engine = Engine::start(&config.store, clock.clone());
+        let engine = tokio::join!(engine, config.sources.start(&clock, None)).0?;
         let gateway = Arc::new(Self {
             reloading: Reloading::new(&config),
             snapshot: ArcSwap::from_pointee(Snapshot::new(config, &engine, None)),
             engine,
+            clock,
             draining: AtomicBool::new(false),
         });
         gateway.watch();

@@ -54,11 +54,12 @@ impl Gateway {
         let mut files = self.reloading.files.lock().await;
         let loaded = spawn_blocking(move || origin.load()).await?;
         *files = loaded.as_ref().map_or_else(Errors::files, |config| &config.files).to_vec();
-        let (config, running) = (loaded?, self.snapshot());
+        let (mut config, running) = (loaded?, self.snapshot());
         let fixed = fixed_keys_changed(&running, &config);
         if !fixed.is_empty() {
             return Err(ReloadError::NeedsRestart(fixed));
         }
+        config.sources.start(&self.clock, Some(&running.sources)).await;
         self.snapshot.store(Arc::new(Snapshot::new(config, &self.engine, Some(&running))));
         // Freeing a large policy takes a while, and no request should wait for it.
         spawn_blocking(move || drop(running));

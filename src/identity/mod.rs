@@ -1,9 +1,15 @@
 //! Who a request comes from: its address, and the facts that limits count by.
 
+mod body;
+pub mod jwt;
+mod lookups;
 mod request;
 mod sources;
+pub mod table;
+mod texts;
 mod trust;
 
+pub use body::{Fields, ReadAhead, Room};
 pub use request::{RequestFacts, host};
-pub use sources::Sources;
+pub use sources::{Sources, Table};
 pub use trust::{Client, Trust};

@@ -1,19 +1,28 @@
 //! Works out who a request comes from, and what it is to be charged.
 
+mod waiting;
+
 use std::task::{self, Poll};
 
 use bytes::Bytes;
+use futures_util::future::{BoxFuture, Either};
 use http::{Request, Response};
 use http_body::Body;
-use tower::{Layer, Service};
+use tower::{BoxError, Layer, Service};
 
 use super::context::misplaced;
 use super::{Checked, Context, pass};
-use crate::identity::RequestFacts;
+use crate::gateway::Snapshot;
+use crate::identity::jwt::Fetch;
+use crate::identity::{Fields, ReadAhead, RequestFacts};
+use crate::limit::Charges;
 use crate::problem::Problem;
 
 /// Sets [`Context::client`] and [`Context::charges`]. Answers 400 to an ambiguous identity, and 401
 /// to a missing one that a limit demands.
+///
+/// Where the policy reads a field of the body, it reads the body first, and answers 413 or 415 if
+/// it cannot. The inner service gets the same body, as a [`ReadAhead`].
 ///
 /// Removes the headers that the peer has no right to send: `Tollgate-*`, and unless it is a trusted
 /// proxy, the policy's trusted headers, `Forwarded`, `X-Forwarded-*` and `X-Real-IP`.
@@ -36,37 +45,91 @@ pub struct Identify<S> {
 
 impl<S, B, R> Service<Request<B>> for Identify<S>
 where
-    S: Service<Request<B>, Response = Response<R>>,
-    B: Body,
-    R: From<Bytes>,
+    S: Service<Request<ReadAhead<B>>, Response = Response<R>> + Clone + Send + 'static,
+    S::Future: Send,
+    B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin + Send + 'static,
+    R: From<Bytes> + 'static,
 {
     type Response = S::Response;
     type Error = S::Error;
-    type Future = Checked<S::Future>;
+    type Future = Either<Checked<S::Future>, BoxFuture<'static, Result<S::Response, S::Error>>>;
 
     fn poll_ready(&mut self, cx: &mut task::Context<'_>) -> Poll<Result<(), S::Error>> {
         self.inner.poll_ready(cx)
     }
 
-    fn call(&mut self, mut request: Request<B>) -> Self::Future {
-        let check = identify(&mut request);
-        pass(&mut self.inner, request, check)
+    fn call(&mut self, request: Request<B>) -> Self::Future {
+        let mut request = request.map(ReadAhead::new);
+        let check = match identify(&mut request, &Gathered::default()) {
+            Ok(None) => Ok(()),
+            Err(problem) => Err(problem),
+            Ok(Some(lack)) => {
+                // The one that was polled ready goes with the request.
+                let clone = self.inner.clone();
+                let inner = std::mem::replace(&mut self.inner, clone);
+                return Either::Right(Box::pin(waiting::call(inner, request, lack)));
+            }
+        };
+        Either::Left(pass(&mut self.inner, request, check))
     }
 }
 
-fn identify<B: Body>(request: &mut Request<B>) -> Result<(), Problem> {
+/// What a request must wait for before it can be identified.
+enum Lack {
+    Key(Fetch),
+    /// With the charges that are certain without it.
+    Body(Box<Charges>),
+}
+
+/// What it has waited for.
+#[derive(Default)]
+struct Gathered {
+    key: bool,
+    fields: Option<Fields>,
+}
+
+/// Fills in the request's context, unless something is still lacking.
+fn identify<B: Body>(request: &mut Request<B>, got: &Gathered) -> Result<Option<Lack>, Problem> {
     let context = Context::of(request)?;
     if !context.is_routed {
         return Err(misplaced("RouteLayer"));
     }
-    let (policy, trust) = (&context.snapshot.policy, &context.snapshot.trust);
+    let Snapshot { policy, trust, sources, .. } = &*context.snapshot;
     let client = trust.client(context.peer.ip(), request.headers());
-    let charges = policy.charges(&context.routing, &RequestFacts { request, client, trust })?;
+    let facts_under = |routing| {
+        let mut facts = RequestFacts::new(&*request, client, trust, sources, policy, routing);
+        facts.fields = got.fields.as_ref();
+        facts
+    };
+    let mut facts = facts_under(&context.routing);
+    let is_usage = policy.telling().is_usage_path(request.uri().path());
+    let mut needs = policy.needs(facts.routing);
+    if (needs.token() || is_usage)
+        && !got.key
+        && let Some(fetch) = facts.key_fetch()
+    {
+        return Ok(Some(Lack::Key(fetch)));
+    }
+    let chosen = policy.choose_route(facts.routing, &facts)?;
+    if let Some(routing) = &chosen {
+        (facts, needs) = (facts_under(routing), policy.needs(routing));
+    }
+    if needs.body() && got.fields.is_none() && !request.body().is_end_stream() {
+        return Ok(Some(Lack::Body(Box::new(policy.address_charges(facts.routing, &facts)?))));
+    }
+    let charges = policy.charges(facts.routing, &facts)?;
+    let budgets = is_usage.then(|| Box::new(policy.budgets(facts.routing, &facts)));
+    drop(facts);
+
     let forged = request.headers().keys().filter(|name| trust.is_forged(client, name));
     for name in forged.cloned().collect::<Vec<_>>() {
         request.headers_mut().remove(name);
     }
     let context = Context::of_mut(request)?;
-    (context.client, context.charges, context.is_identified) = (client, charges, true);
-    Ok(())
+    if let Some(routing) = chosen {
+        context.routing = routing;
+    }
+    (context.client, context.charges, context.budgets) = (client, charges, budgets);
+    context.is_identified = true;
+    Ok(None)
 }

@@ -12,6 +12,7 @@ use super::hop_by_hop::{strip_request, strip_response};
 use super::tunnel::{self, Handshake};
 use super::upload::Upload;
 use crate::body::ResponseBody;
+use crate::identity::ReadAhead;
 use crate::middleware::Context;
 use crate::problem::{Dialect, Problem};
 use crate::upstream::{UpstreamBody, UpstreamError};
@@ -19,7 +20,7 @@ use crate::upstream::{UpstreamBody, UpstreamError};
 type Answer = Response<ResponseBody<UpstreamBody>>;
 
 pub(super) fn forward(
-    mut request: Request<Upload>,
+    mut request: Request<ReadAhead<Upload>>,
     hop: &Hop,
 ) -> impl Future<Output = Result<Answer, Infallible>> + Send + use<> {
     let (dialect, version) = (Dialect::of(request.headers()), request.version());
@@ -55,7 +56,7 @@ pub(super) fn forward(
 }
 
 /// Makes the client's request into the upstream's, and takes out its context.
-fn prepare(request: &mut Request<Upload>, hop: &Hop) -> Result<Context, Problem> {
+fn prepare(request: &mut Request<ReadAhead<Upload>>, hop: &Hop) -> Result<Context, Problem> {
     let context = request.extensions_mut().remove::<Context>().ok_or_else(|| {
         Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "The request was never routed.")
     })?;
@@ -80,7 +81,7 @@ fn prepare(request: &mut Request<Upload>, hop: &Hop) -> Result<Context, Problem>
 
 /// `GET http://host/path`, as every HTTP/2 request reads, becomes `GET /path`. The route
 /// layer has corrected any `Host`.
-fn to_origin_form(request: &mut Request<Upload>) -> Option<()> {
+fn to_origin_form(request: &mut Request<ReadAhead<Upload>>) -> Option<()> {
     let uri = std::mem::take(request.uri_mut());
     let host = HeaderValue::from_str(uri.authority()?.as_str().rsplit('@').next()?).ok()?;
     request.headers_mut().entry(HOST).or_insert(host);

@@ -1,0 +1,164 @@
+//! Reads a request's body for its fields, and passes it on as it came.
+
+mod fields;
+mod json;
+mod name;
+mod room;
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use http::{HeaderMap, StatusCode};
+use http_body::{Body, Frame, SizeHint};
+use http_body_util::BodyExt as _;
+use tower::BoxError;
+
+pub use fields::Fields;
+pub use room::Room;
+use room::Share;
+
+use crate::clock::Span;
+use crate::problem::Problem;
+use crate::units::Size;
+use crate::upstream::UploadError;
+
+/// The size of the [`Room`], unless that holds fewer than `MIN_BODIES` of the largest bodies.
+const ROOM: usize = 64 << 20;
+const MIN_BODIES: usize = 4;
+/// A body this small takes less than its connection does, and needs no share. So a full room
+/// stops no login.
+const SMALL: usize = 4 << 10;
+
+/// A request's body, which the gateway may have read already. It yields the same either way.
+#[derive(Debug)]
+pub struct ReadAhead<B> {
+    body: B,
+    read: Option<Box<Read>>,
+}
+
+#[derive(Debug)]
+struct Read {
+    data: Bytes,
+    trailers: Option<HeaderMap>,
+    /// A body of undeclared length stays so, since in HTTP/1 only that kind has trailers.
+    has_length: bool,
+}
+
+/// Keeps its share for as long as anything holds the bytes.
+#[derive(Default)]
+struct Buffer {
+    bytes: Vec<u8>,
+    share: Option<Share>,
+}
+
+impl AsRef<[u8]> for Buffer {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+impl Buffer {
+    /// Copies, since a small chunk can keep a large buffer of its connection alive.
+    fn add(&mut self, chunk: &[u8], max: usize, room: &Arc<Room>) -> Option<()> {
+        let (needed, had) = (self.bytes.len() + chunk.len(), self.bytes.capacity());
+        if needed > had {
+            let capacity = had.saturating_mul(2).min(max).max(needed);
+            if capacity > SMALL {
+                let paid = if self.share.is_some() { had } else { 0 };
+                let share = self.share.get_or_insert_with(|| room.enter());
+                share.grow(capacity - paid, ROOM.max(max.saturating_mul(MIN_BODIES)))?;
+            }
+            self.bytes.reserve_exact(capacity - self.bytes.len());
+        }
+        self.bytes.extend_from_slice(chunk);
+        Some(())
+    }
+}
+
+impl<B> ReadAhead<B> {
+    pub fn new(body: B) -> Self {
+        Self { body, read: None }
+    }
+}
+
+impl<B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> ReadAhead<B> {
+    /// Reads the whole body, if it is no larger than `limit`.
+    pub(crate) async fn fill(&mut self, limit: Size, room: &Arc<Room>) -> Result<Bytes, Problem> {
+        let max = usize::try_from(limit.0).unwrap_or(usize::MAX);
+        let declared = self.body.size_hint();
+        if declared.lower() > limit.0 {
+            return Err(too_large(limit));
+        }
+        let (mut buffer, mut trailers) = (Buffer::default(), None);
+        loop {
+            let frame = match &buffer.share {
+                Some(share) => share.evicted.run_until_cancelled(self.body.frame()).await,
+                None => Some(self.body.frame().await),
+            };
+            let Some(frame) = frame.ok_or_else(no_room)? else { break };
+            match frame.map_err(|error| broken(error.into()))?.into_data() {
+                Ok(chunk) if chunk.len() > max - buffer.bytes.len() => {
+                    return Err(too_large(limit));
+                }
+                Ok(chunk) => buffer.add(&chunk, max, room).ok_or_else(no_room)?,
+                Err(frame) => trailers = frame.into_trailers().ok(),
+            }
+        }
+        buffer.share.as_mut().map_or(Some(()), Share::settle).ok_or_else(no_room)?;
+        let (data, has_length) = (Bytes::from_owner(buffer), declared.exact().is_some());
+        self.read = Some(Box::new(Read { data: data.clone(), trailers, has_length }));
+        Ok(data)
+    }
+}
+
+impl<B: Body<Data = Bytes> + Unpin> Body for ReadAhead<B> {
+    type Data = Bytes;
+    type Error = B::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
+        let Some(read) = &mut self.read else { return Pin::new(&mut self.body).poll_frame(cx) };
+        Poll::Ready(match std::mem::take(&mut read.data) {
+            data if data.is_empty() => read.trailers.take().map(Frame::trailers).map(Ok),
+            data => Some(Ok(Frame::data(data))),
+        })
+    }
+
+    fn is_end_stream(&self) -> bool {
+        match &self.read {
+            Some(read) => read.data.is_empty() && read.trailers.is_none(),
+            None => self.body.is_end_stream(),
+        }
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match &self.read {
+            Some(read) if read.has_length => SizeHint::with_exact(read.data.len() as u64),
+            Some(_) => SizeHint::default(),
+            None => self.body.size_hint(),
+        }
+    }
+}
+
+fn too_large(limit: Size) -> Problem {
+    let detail = format!("The request's body is larger than {limit}.");
+    Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail)
+}
+
+fn no_room() -> Problem {
+    let detail = "Too many request bodies are arriving at once.";
+    Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail).with_retry(Some(Span::SECOND))
+}
+
+fn broken(error: BoxError) -> Problem {
+    let (status, detail) = match error.downcast_ref() {
+        Some(UploadError::TooLarge) => (StatusCode::PAYLOAD_TOO_LARGE, "is too large"),
+        Some(UploadError::TimedOut) => (StatusCode::REQUEST_TIMEOUT, "did not arrive in time"),
+        _ => (StatusCode::BAD_REQUEST, "is broken or incomplete"),
+    };
+    Problem::new(status, format!("The request body {detail}."))
+}

@@ -1,0 +1,91 @@
+//! The slower way through the layer, for a request that waits for a signing key or for its body.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::{Request, Response};
+use http_body::Body;
+use tower::{BoxError, Service};
+
+use super::{Gathered, Lack, identify};
+use crate::engine::{Engine, Refusal, Reserved};
+use crate::gateway::Snapshot;
+use crate::identity::{Fields, ReadAhead};
+use crate::limit::Charges;
+use crate::middleware::{Context, refusal};
+use crate::problem::{Dialect, Problem};
+
+pub(super) async fn call<S, B, R>(
+    mut inner: S,
+    mut request: Request<ReadAhead<B>>,
+    lack: Lack,
+) -> Result<S::Response, S::Error>
+where
+    S: Service<Request<ReadAhead<B>>, Response = Response<R>>,
+    B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin,
+    R: From<Bytes>,
+{
+    let dialect = Dialect::of(request.headers());
+    match gather(&mut request, lack).await {
+        Ok(None) => {}
+        Ok(Some((refused, snapshot))) => {
+            return Ok(refusal::respond(&refused, &snapshot.policy, dialect));
+        }
+        Err(problem) => return Ok(problem.answer(dialect)),
+    }
+    inner.call(request).await
+}
+
+/// Returns once the request is identified, or with the refusal that spared reading its body.
+async fn gather<B>(
+    request: &mut Request<ReadAhead<B>>,
+    lack: Lack,
+) -> Result<Option<(Refusal, Arc<Snapshot>)>, Problem>
+where
+    B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin,
+{
+    let snapshot = Arc::clone(&Context::of(request)?.snapshot);
+    let (mut got, mut lacking) = (Gathered::default(), Some(lack));
+    while let Some(lack) = lacking {
+        match lack {
+            Lack::Key(fetch) => {
+                fetch.wait().await;
+                got.key = true;
+            }
+            Lack::Body(certain) => {
+                if let Some(refused) = refusal_ahead(&snapshot.engine, *certain).await {
+                    return Ok(Some((refused, snapshot)));
+                }
+                let max = snapshot.server.max_body_read;
+                let body = request.body_mut().fill(max, &snapshot.room).await?;
+                got.fields = Some(Fields::parse(request.headers(), &body)?);
+            }
+        }
+        lacking = identify(request, &got)?;
+    }
+    Ok(None)
+}
+
+/// The refusal that these charges would meet now, whatever else the request is charged.
+///
+/// It is answered here. The limit layer would admit the request if a unit came back meanwhile, and
+/// then the limits that read its body would not have counted it.
+async fn refusal_ahead(engine: &Arc<Engine>, mut charges: Charges) -> Option<Refusal> {
+    charges.retain(|charge| charge.terms.binds() && charge.terms.wait.is_none());
+    if charges.is_empty() {
+        return None;
+    }
+    let decision = engine.peek(charges).await;
+    decision.refusing().next()?;
+    if !decision.refusing().any(|(charge, _)| charge.terms.bans_on_refusal()) {
+        return Some(Refusal::Limited(decision));
+    }
+    // Only a real try starts a ban.
+    match engine.admit(decision.iter().map(|(charge, _)| charge.clone()).collect()).await {
+        Ok(mut permit) => {
+            permit.settle(|_| Reserved::Cost(0));
+            None
+        }
+        Err(refused) => Some(refused),
+    }
+}
