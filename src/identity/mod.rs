@@ -1,8 +1,8 @@
 //! Who a request comes from: its address, and the facts that limits count by.
 
 mod body;
+mod full;
 pub mod jwt;
-mod lookups;
 mod request;
 mod sources;
 pub mod table;
@@ -10,6 +10,7 @@ mod texts;
 mod trust;
 
 pub use body::{Fields, ReadAhead, Room};
+pub use full::FullFacts;
 pub use request::{RequestFacts, host};
 pub use sources::{Sources, Table};
 pub use trust::{Client, Trust};

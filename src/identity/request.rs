@@ -10,10 +10,8 @@ use http::{HeaderName, HeaderValue, Method, Request, StatusCode};
 use http_body::Body;
 use percent_encoding::percent_decode;
 
-use super::jwt::Claims;
-use super::lookups::Lookups;
-use super::{Client, Fields, Sources, Trust};
-use crate::policy::{Conflict, Facts, Policy, Routing, Source, Value};
+use super::{Client, Trust};
+use crate::policy::{Conflict, Facts, Source, Value};
 use crate::problem::Problem;
 
 type Text<'a> = Cow<'a, [u8]>;
@@ -51,14 +49,6 @@ pub struct RequestFacts<'a, B> {
     pub request: &'a Request<B>,
     pub client: Client,
     pub trust: &'a Trust,
-    pub sources: &'a Sources,
-    pub policy: &'a Policy,
-    pub routing: &'a Routing,
-    /// The body's, once it has been read.
-    pub fields: Option<&'a Fields>,
-    /// Claims that someone else has verified. They stand in for any token.
-    pub vouched: Option<&'a Claims>,
-    pub(super) lookups: Lookups,
 }
 
 impl<B: Body> Facts for RequestFacts<'_, B> {
@@ -76,10 +66,6 @@ impl<B: Body> Facts for RequestFacts<'_, B> {
 
     fn address(&self) -> IpAddr {
         self.trust.counted_as(self.client.address)
-    }
-
-    fn exact_address(&self) -> IpAddr {
-        self.client.address
     }
 
     fn is_preflight(&self) -> bool {
@@ -104,46 +90,13 @@ impl<B: Body> Facts for RequestFacts<'_, B> {
                 only(self.lines(&AUTHORIZATION).map(token))?.flatten().map(Text::from)
             }
             Source::Basic => only(self.lines(&AUTHORIZATION).map(user))?.flatten().map(Text::from),
-            Source::Body(name) => {
-                let query = self.request.uri().query().unwrap_or("");
-                let field = self.fields.map(|fields| fields.get(name, query)).transpose()?;
-                field.flatten().map(|text| text.into_bytes().into())
-            }
-            Source::Claim(name) => {
-                return Ok(self.claims()?.and_then(|claims| claims.get(name)).map(verified));
-            }
-            Source::Column { table, column } => return Ok(self.cell(table, column)?.map(verified)),
             _ => None,
         };
         Ok(text.map(Value::Sent))
     }
-
-    fn any_of_claim(
-        &self,
-        claim: &Source,
-        test: &mut dyn FnMut(&[u8]) -> bool,
-    ) -> Result<bool, Conflict> {
-        let (Source::Claim(name), Some(claims)) = (claim, self.claims()?) else { return Ok(false) };
-        let has_words = &**name == "scope";
-        let words = claims.all(name).flat_map(|text| text.split(|&byte| has_words && byte == b' '));
-        Ok(words.filter(|word| !word.is_empty()).any(test))
-    }
 }
 
 impl<'a, B> RequestFacts<'a, B> {
-    /// The facts of a request's head.
-    pub fn new(
-        request: &'a Request<B>,
-        client: Client,
-        trust: &'a Trust,
-        sources: &'a Sources,
-        policy: &'a Policy,
-        routing: &'a Routing,
-    ) -> Self {
-        let (fields, vouched, lookups) = (None, None, Lookups::default());
-        Self { request, client, trust, sources, policy, routing, fields, vouched, lookups }
-    }
-
     fn lines(&self, name: &HeaderName) -> impl Iterator<Item = &'a [u8]> + use<'a, B> {
         self.request.headers().get_all(name).into_iter().map(|line| line.as_bytes().trim_ascii())
     }
@@ -166,10 +119,6 @@ impl<'a, B> RequestFacts<'a, B> {
             Some(percent_decode(unquoted.unwrap_or(value)).into())
         })
     }
-}
-
-fn verified(text: &[u8]) -> Value<'_> {
-    Value::Verified(text.into())
 }
 
 /// The one value that all of `values` have.
@@ -204,9 +153,7 @@ mod tests {
             headers.iter().fold(start, |request, &(name, line)| request.header(name, line));
         let request = &request.body(String::new()).unwrap();
         let client = Client { address: [192, 0, 2, 1].into(), via_trusted_peer: false };
-        let (trust, sources) = (Trust::default(), Sources::new(None, Vec::new()));
-        let (policy, routing) = (Policy::new(Default::default()), Routing::default());
-        let facts = RequestFacts::new(request, client, &trust, &sources, &policy, &routing);
+        let facts = RequestFacts { request, client, trust: &Trust::default() };
         Ok(match facts.read(&source.parse().unwrap())? {
             Some(Value::Sent(text)) => String::from_utf8(text.into_owned()).unwrap(),
             other => format!("{other:?}"),

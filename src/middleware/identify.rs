@@ -14,7 +14,7 @@ use super::context::misplaced;
 use super::{Checked, Context, pass};
 use crate::gateway::Snapshot;
 use crate::identity::jwt::Fetch;
-use crate::identity::{Fields, ReadAhead, RequestFacts};
+use crate::identity::{Fields, FullFacts, ReadAhead, RequestFacts};
 use crate::limit::Charges;
 use crate::problem::Problem;
 
@@ -97,7 +97,8 @@ fn identify<B: Body>(request: &mut Request<B>, got: &Gathered) -> Result<Option<
     let Snapshot { policy, trust, sources, .. } = &*context.snapshot;
     let client = trust.client(context.peer.ip(), request.headers());
     let facts_under = |routing| {
-        let mut facts = RequestFacts::new(&*request, client, trust, sources, policy, routing);
+        let head = RequestFacts { request: &*request, client, trust };
+        let mut facts = FullFacts::new(head, sources, policy, routing);
         facts.fields = got.fields.as_ref();
         facts
     };

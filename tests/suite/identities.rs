@@ -1,1 +1,37 @@
-//! Tests.
+//! Clients that are known by a token, a field of the body or a row of a table.
+
+mod bodies;
+mod tables;
+mod tokens;
+
+use std::fs;
+
+use tempfile::TempDir;
+use tollgate::config::{self, Overrides};
+
+use crate::support::{Call, Gateway, Upstream};
+
+/// A policy whose one limit admits one request from each client.
+fn once_each(upstream: &Upstream, limit: &str, rest: &str) -> String {
+    let limits = format!("limits: {{one: {{rate: 1/h, {limit}}}}}\nalways: one");
+    format!("upstream: {}\n{limits}\n{rest}", upstream.url())
+}
+
+async fn expect(gateway: &Gateway, status: u16, calls: impl IntoIterator<Item = Call>) {
+    for call in calls {
+        let reply = gateway.send(call.clone()).await;
+        assert_eq!(reply.status, status, "{call:?} got {reply:?}");
+    }
+}
+
+/// The page's policy with a table needs the table that the page shows.
+#[test]
+fn the_documented_table_loads() {
+    let page = fs::read_to_string("docs/identity.md").unwrap();
+    let block = |kind| page.split_once(kind).unwrap().1.split_once("```").unwrap().0;
+    let folder = TempDir::new().unwrap();
+    fs::write(folder.path().join("keys.csv"), block("```csv\n")).unwrap();
+    fs::write(folder.path().join("policy.yaml"), block("```yml\n")).unwrap();
+    let config = config::load(&folder.path().join("policy.yaml"), &Overrides::default()).unwrap();
+    assert!(config.sources.tables[0].rows.find(b"k_live_81f2").is_some());
+}

@@ -1,0 +1,3 @@
+upstream: http://api
+jwt:
+  signing_key: hunter2

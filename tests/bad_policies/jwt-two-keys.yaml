@@ -1,0 +1,2 @@
+upstream: http://api
+jwt: {secret: hunter2, jwks: keys.json}
