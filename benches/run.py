@@ -37,7 +37,9 @@ def arguments() -> argparse.Namespace:
     add("--rounds", type=positive, default=3, help="default: 3")
     add("--seconds", type=positive, default=3, help="measured in each round; default: 3")
     add("--binary", type=Path, metavar="PATH", help="measure this, and build nothing")
-    add = parser.add_argument_group("sizes in the suite steady").add_argument
+    add = parser.add_argument_group(
+        "sizes in the suites steady, features and realistic"
+    ).add_argument
     for name, default in asdict(Sizes()).items():
         flag = f"--{name.replace('_', '-')}"
         add(flag, type=positive, default=default, metavar="N", help=f"default: {default}")
@@ -63,7 +65,7 @@ def main() -> None:
             contenders=options.contenders,
             rounds=options.rounds,
             seconds=options.seconds,
-            sizes=Sizes(options.reloads, options.transfer_mib, options.idle_connections),
+            sizes=Sizes(**{name: getattr(options, name) for name in asdict(Sizes())}),
         )
         importlib.import_module(f"suites.{options.suite}").run(bench)
         report.setting(bench.programs, bench.rounds if bench.compared else None, bench.seconds)

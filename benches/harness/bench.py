@@ -1,6 +1,6 @@
 """One run of a suite: what was asked for, and the comparison that most suites are."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from pathlib import Path
@@ -23,11 +23,14 @@ Named = TypeVar("Named", bound=HasName)
 
 @dataclass(frozen=True)
 class Sizes:
-    """Of the trials in the suite `steady`."""
+    """Of the suites `steady`, `features` and `realistic`."""
 
     reloads: int = 100
     transfer_mib: int = 2048
     idle_connections: int = 10_000
+    clients: int = 10_000
+    table_rows: int = 1_000_000
+    networks: int = 100_000
 
 
 @dataclass
@@ -47,14 +50,21 @@ class Bench:
     def tollgate(self) -> Program:
         return Program("tollgate", str(self.binary))
 
-    def compare(self, workloads: Sequence[Workload], contenders: Sequence[Contender]) -> None:
+    def compare(
+        self,
+        workloads: Sequence[Workload],
+        contenders: Sequence[Contender],
+        summary: Callable[[report.Results], None] = report.ratios,
+    ) -> None:
         """Prints tables for each chosen workload, with a row for each chosen contender."""
         self.programs |= {NGINX, REDIS_SERVER}
         self.compared = True
         present = [each for each in chosen(contenders, self.contenders) if self.enlist(each)]
         for workload in chosen(workloads, self.workloads):
             self.programs.add(workload.tool)
-            report.comparison(workload, self.interleave(workload, present))
+            results = self.interleave(workload, present)
+            report.comparison(workload, results)
+            summary(results)
 
     def enlist(self, contender: Contender) -> bool:
         program = contender.program or self.tollgate

@@ -1,5 +1,6 @@
--- A wrk script in which clients take turns. Its arguments: how many clients, then "inspect" to
+-- A wrk script in which clients take turns. Its arguments: a file of requests, then "inspect" to
 -- count responses by status. Its last line of output is the tally, as JSON.
+-- The file has a line for each client: method, target, body and headers, with a tab after each.
 
 local requests, turn, threads = {}, 0, {}
 
@@ -8,12 +9,13 @@ function setup(thread)
 end
 
 function init(args)
-  for client = 1, tonumber(args[1]) do
-    requests[client] = wrk.format("GET", "/v1/items?page=2", {
-      ["X-Api-Key"] = "key-" .. client,
-      ["Accept"] = "*/*",
-      ["User-Agent"] = "load/1.0",
-    })
+  for line in io.lines(args[1]) do
+    local method, target, body, rest = line:match("^(.-)\t(.-)\t(.-)\t(.*)")
+    local headers = { ["Accept"] = "*/*", ["User-Agent"] = "load/1.0" }
+    for name, value in rest:gmatch("(.-): (.-)\t") do
+      headers[name] = value
+    end
+    table.insert(requests, wrk.format(method, target, headers, body ~= "" and body or nil))
   end
   statuses = {}
   if args[2] == "inspect" then
@@ -34,11 +36,13 @@ function done(summary, latency)
     table.insert(counts, string.format('"%d": %d', status, count))
   end
   print(string.format(
-    '{"requests": %d, "refused": %d, "socket_errors": %d, "p99_us": %d, "statuses": {%s}}',
+    '{"requests": %d, "refused": %d, "socket_errors": %d, "p99_us": %d, "worst_us": %d, '
+      .. '"statuses": {%s}}',
     summary.requests,
     errors.status,
     errors.connect + errors.read + errors.write + errors.timeout,
     latency:percentile(99),
+    latency.max,
     table.concat(counts, ", ")
   ))
 end

@@ -2,13 +2,14 @@
 
 import statistics
 from collections.abc import Callable, Iterator
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 
-from .load import Tally, Workload
+from .load import Tally, Traffic, Workload
 from .stage import Stage
 from .system import MEASURED_CORE, Program, server
 
 WARM_UP_SECONDS = 1
+MAX_WARM_UPS = 5
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class Contender:
     """What must be installed for it, besides tollgate."""
     alarm: str | None = None
     """Text in its log which says that it stopped doing the job."""
+    traffic: Traffic | None = None
+    """In place of the workload's, for a feature that reads more of a request."""
 
 
 @dataclass(frozen=True)
@@ -45,12 +48,13 @@ def median(rounds: list[Figures]) -> Figures:
 
 
 def measure(stage: Stage, contender: Contender, workload: Workload, seconds: int) -> Figures:
+    workload = replace(workload, traffic=contender.traffic or workload.traffic)
     redis = stage.redis
     redis.call("flushall")
     command, log = contender.command(stage, workload), stage.folder.log(contender.name)
     with server(command, stage.gateway_port, MEASURED_CORE, log) as gateway:
         gateway.wait_until("answer 200", lambda: workload.is_served(stage))
-        warm_up = workload.send(stage, WARM_UP_SECONDS, inspect=True)
+        warm_up = warm(stage, workload)
 
         scripts = redis.scripts_run()
         own, store = gateway.cpu_seconds(), redis.server.cpu_seconds()
@@ -76,6 +80,15 @@ def measure(stage: Stage, contender: Contender, workload: Workload, seconds: int
         refused=tally.refused / tally.requests,
         rss_mib=rss_mib,
     )
+
+
+def warm(stage: Stage, workload: Workload) -> Tally:
+    """Until each client has had a turn, since its first can cost more: a signature is checked."""
+    for _ in range(MAX_WARM_UPS):
+        tally = workload.send(stage, WARM_UP_SECONDS, inspect=True)
+        if tally.requests >= workload.clients:
+            break
+    return tally
 
 
 def traffic_faults(workload: Workload, warm_up: Tally, tally: Tally, seconds: int) -> Iterator[str]:

@@ -1,7 +1,6 @@
 """Reloads under load, with one of two upstream servers stopping half-way."""
 
 import signal
-import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -9,7 +8,7 @@ from http.client import HTTPResponse
 
 from . import BenchError, report, tollgate
 from .bench import Bench
-from .load import WRK, Tally, Workload
+from .load import WRK, Workload
 from .stage import Stage, nginx
 from .system import DRIVING_CORE, Server, reserved_port, server
 
@@ -44,10 +43,7 @@ def run(bench: Bench, stage: Stage) -> None:
             if [ask(stage, path).status for _ in range(BUDGET + 1)] != [200] * BUDGET + [429]:
                 raise BenchError(f"{path} did not admit exactly {BUDGET} requests")
 
-        wrk = stack.enter_context(
-            subprocess.Popen(LOAD.command(stage, 3600), stdout=subprocess.PIPE, text=True)
-        )
-        stack.callback(wrk.kill)
+        stop = stack.enter_context(LOAD.sending(stage))
         refilled = 0
         for edition in range(1, count + 1):
             time.sleep(bench.seconds / count)
@@ -60,8 +56,7 @@ def run(bench: Bench, stage: Stage) -> None:
                 )
                 leaving.process.send_signal(signal.SIGQUIT)
                 leaving.process.wait(30)
-        wrk.send_signal(signal.SIGINT)
-        tally = Tally.from_wrk(wrk.communicate()[0])
+        tally = stop()
 
     failed = tally.refused + tally.socket_errors
     report.table(

@@ -10,6 +10,8 @@ from .load import Workload
 from .measure import Contender, Figures, median
 from .system import Program, proc_field
 
+Results = dict[Contender, list[Figures]]
+
 
 def progress(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
@@ -29,19 +31,33 @@ def table(head: list[str], rows: list[list[str]]) -> None:
     paragraph("\n".join(f"| {' | '.join(line)} |" for line in lines))
 
 
-def comparison(workload: Workload, results: dict[Contender, list[Figures]]) -> None:
+def comparison(workload: Workload, results: Results) -> None:
     paragraph(f"### {workload.name}: {workload.about}")
     head = ["gateway", "µs CPU/request", "range", "in Redis", "req/s", "p99 ms", "refused", "MiB"]
     table(head, [row(contender, rounds) for contender, rounds in results.items()])
 
+
+def ratios(results: Results) -> None:
     baselines = [contender for contender in results if contender.baseline]
-    ratios = [
+    rows = [
         [contender.name, *(ratio(results[each], results[contender]) for each in baselines)]
         for contender in results
         if not contender.baseline
     ]
-    if baselines and ratios:
-        table(["CPU of column ÷ row", *(baseline.name for baseline in baselines)], ratios)
+    if baselines and rows:
+        table(["CPU of column ÷ row", *(baseline.name for baseline in baselines)], rows)
+
+
+def added(results: Results) -> None:
+    """What each contender costs beyond the baseline, each round compared with itself."""
+    for baseline in (contender for contender in results if contender.baseline):
+        rows = []
+        for contender in (contender for contender in results if not contender.baseline):
+            rounds = zip(results[baseline], results[contender], strict=True)
+            shares = [ours.cpu_us / theirs.cpu_us - 1 for theirs, ours in rounds]
+            spread = f"{min(shares):+.0%} to {max(shares):+.0%}"
+            rows.append([contender.name, f"{statistics.median(shares):+.1%}", spread])
+        table(["feature", f"CPU added to {baseline.name}", "range"], rows)
 
 
 def ratio(baseline: list[Figures], contender: list[Figures]) -> str:

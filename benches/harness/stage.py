@@ -100,11 +100,14 @@ def stage(tollgate: Program) -> Iterator[Stage]:
         folder = Folder(Path(stack.enter_context(tempfile.TemporaryDirectory())))
         gateway, upstream, store = (stack.enter_context(reserved_port()) for _ in range(3))
         body = f'{{"items":"{"x" * 200}"}}'
+        metered = f'{{"items":"{"x" * 173}","usage":{{"total_tokens":2}}}}'
         folder.write("large", "x" * LARGE_BYTES)
         # `return` would answer an upload without waiting for it. A proxy reads it all first.
         api = f"""upstream self {{ server 127.0.0.1:{upstream}; keepalive 32; }}
         server {{ listen 127.0.0.1:{upstream};
             location / {{ default_type application/json; return 200 '{body}'; }}
+            location = /metered {{ default_type application/json; add_header X-Units 2;
+                return 200 '{metered}'; }}
             location = /large {{ root {folder.path}; sendfile on; }}
             location = /upload {{ client_max_body_size 2m; client_body_buffer_size 2m;
                 proxy_pass http://self/; proxy_http_version 1.1; proxy_pass_request_body off;
