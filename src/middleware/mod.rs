@@ -5,7 +5,7 @@
 //! a problem document, or a gRPC status where the request is a gRPC call.
 //!
 //! A policy with `cors` needs [`CorsLayer`] right inside the first of them, and one with
-//! `usage_path` needs [`UsageLayer`] inside the last.
+//! `usage_path` needs [`unroute_usage`] after the second and [`UsageLayer`] inside the last.
 //!
 //! Each layer needs those outside it, and the outermost needs the request's [`Peer`]. Without
 //! them it answers 500 and says what is missing; it never lets a request pass uncounted.
@@ -66,7 +66,7 @@ pub use identify::{Identify, IdentifyLayer};
 pub use limit::{LimitLayer, Limited};
 pub use route::{RouteLayer, Routed};
 pub use tunnel::Tunnel;
-pub use usage::{UsageLayer, WithUsage};
+pub use usage::{UsageLayer, WithUsage, unroute_usage};
 
 use crate::problem::{Dialect, Problem};
 

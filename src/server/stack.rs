@@ -18,6 +18,7 @@ use super::upload::{RefuseOversized, Upload};
 use crate::gateway::Gateway;
 use crate::middleware::{
     CorsLayer, IdentifyLayer, LimitLayer, Peer, RouteLayer, SnapshotLayer, UsageLayer,
+    unroute_usage,
 };
 
 /// What a connection needs of its stack.
@@ -63,6 +64,8 @@ pub(super) fn build(
         .layer_fn(RefuseOversized)
         // Find its routes.
         .layer(RouteLayer)
+        // The usage path has none.
+        .map_request(unroute_usage)
         // Work out who the client is, and so which budgets pay.
         .layer(IdentifyLayer)
         // Charge them all or refuse, and add the limit headers.
