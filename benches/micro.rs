@@ -67,6 +67,27 @@ fn identifying(criterion: &mut Criterion) {
     }
 }
 
+/// A list of one, and of a hundred thousand, that the request is not on.
+fn judging(criterion: &mut Criterion) {
+    let mut group = criterion.benchmark_group("judging");
+    let request = request();
+    let network: fn(u32) -> String =
+        |n| format!("{}/28", Ipv4Addr::from_bits(0x0a00_0100 + n * 32));
+    for (name, source, value) in [
+        ("networks", "ip", network),
+        ("keys", "header.X-Api-Key", |n| format!("k{n:015x}")),
+        ("wildcards", "header.X-Api-Key", |n| format!("k{n:07x}*")),
+    ] {
+        for count in [1, 100_000] {
+            let values = (0..count).map(value).collect::<Vec<_>>().join(", ");
+            let config = always("rate: 100/min", &format!("deny: {{{source}: [{values}]}}"));
+            group.bench_function(BenchmarkId::new(name, count), |bencher| {
+                bencher.iter(|| charges(&config, black_box(&request), black_box(PEER)));
+            });
+        }
+    }
+}
+
 /// Ten thousand clients take turns on the memory store.
 fn deciding(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("deciding");
@@ -90,5 +111,5 @@ fn deciding(criterion: &mut Criterion) {
     }
 }
 
-criterion_group!(benches, routing, identifying, deciding);
+criterion_group!(benches, routing, identifying, judging, deciding);
 criterion_main!(benches);

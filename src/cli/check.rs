@@ -234,4 +234,33 @@ POST /exports  flood, api (cost 5)  http://api:3000
 ";
         assert_eq!(describe(&config), expected);
     }
+
+    #[test]
+    fn plans_conditions_and_warnings_are_shown_without_secrets() {
+        let yaml = "
+identities: {key: bearer}
+plans: {pro: [{key: hunter2}, {ip: 10.0.0.0/8, not: {method: PUT}}]}
+deny: {ip: 192.0.2.1}
+limits:
+  quota: {by: key, rate: 9/month, calendar: UTC, cost: query.n or 2, plans: {pro: unlimited}}
+  lock: {concurrent: 1, wait: 2s, unless: {plan: pro}}
+routes:
+  - {match: /a, limits: quota, when: {plan: pro}}
+  - {match: /a, limits: [quota, lock]}
+";
+        let shown = describe(&config::from_str(yaml, "test", &Overrides::default()).unwrap());
+        let shown = join(shown.split_whitespace(), " ");
+        for expected in [
+            "deny ip is 192.0.2.1",
+            "pro key is among 1 value or (ip is 10.0.0.0/8 and not (method is PUT))",
+            "fixed_window, calendar UTC key (bearer) pro unlimited",
+            "lock 1 at once concurrent ip unless: plan is pro, wait: 2s",
+            "/a quota (cost query.n or 2) none (404) when: plan is pro",
+            "warning: requests to `/a` are limited only by `key`",
+            "warning: `quota` counts over a day or more",
+        ] {
+            assert!(shown.contains(expected), "{expected}\n{shown}");
+        }
+        assert_eq!(shown.matches("warning").count(), 2);
+    }
 }

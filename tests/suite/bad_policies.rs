@@ -197,3 +197,27 @@ fn no_slip_causes_a_panic_or_shows_the_password() {
         }
     }
 }
+
+#[test]
+fn an_ampersand_in_a_comment_or_a_value_is_no_anchor() {
+    let yaml =
+        "# é &rate\nx-a: [&rate 2/s, 'a &rate', a&rate]\nlimits: {api: *rate} # &rate\nalways: api";
+    let config = load(yaml).unwrap();
+    assert_eq!(config.policy.limits()[0].terms.as_ref().unwrap().rule().capacity(), 2);
+    assert!(message(&format!("{yaml}\nx-b: &rate 1/s")).contains("test.yaml:5"));
+}
+
+#[test]
+fn a_request_meets_a_bounded_number_of_limits_and_plans() {
+    let policy = |count: usize| {
+        let names: Vec<_> = (0..count).map(|n| format!("l{n}")).collect();
+        let (limits, own) = (names.join(": 1/s, "), names[1..].join(", "));
+        format!("limits: {{{limits}: 1/s}}\nalways: l0\nroutes: {{match: /, limits: [{own}]}}")
+    };
+    load(&policy(200)).unwrap();
+    assert!(message(&policy(201)).contains("at most 200"));
+    let chain: Vec<_> = (0..9).map(|n| format!("p{}: {{plan: p{n}}}", n + 1)).collect();
+    assert!(
+        message(&format!("plans: {{p0: {{ip: '*'}}, {}}}", chain.join(", "))).contains("8 deep")
+    );
+}

@@ -4,7 +4,7 @@ use http::HeaderName;
 
 use super::identities::Identities;
 use crate::config::reader::{Block, Value, suggest};
-use crate::policy::{Condition, Identity, Plan, PlanId, Source, Values};
+use crate::policy::{Condition, Plan, PlanId, Source, Values};
 
 const FILE_KEYS: &[&str] = &["file"];
 
@@ -125,16 +125,20 @@ impl<'a> Conditions<'a> {
             false => item.parse_with(|text| values.add(text)),
         });
         if purpose == Purpose::Granting {
-            self.check_grant(key, values.identity(), values.takes_any() && !negated);
+            self.check_grant(key, &values, negated);
         }
         Some(Condition::among(values, self.identities.origins()))
     }
 
-    fn check_grant(&self, key: Value<'_>, identity: &Identity, takes_any: bool) {
-        let mut sent =
-            identity.sources().iter().filter(|source| source.is_unvouched(&self.trusted));
+    fn check_grant(&self, key: Value<'_>, values: &Values, negated: bool) {
+        let identity = values.identity();
+        let sent = identity.sources().iter().filter(|source| source.is_unvouched(&self.trusted));
         // A name says that the value is a secret, and a bearer token is one by nature.
         let is_no_secret = |source: &&Source| identity.name.is_none() && **source != Source::Bearer;
+        let is_verified = |source: &&Source| match source {
+            Source::Header(name) => self.trusted.contains(name),
+            other => matches!(other, Source::Claim(_) | Source::Column { .. }),
+        };
         if let Some(source) = sent.clone().find(is_no_secret) {
             let fix = match source {
                 Source::Header(_) => {
@@ -144,7 +148,15 @@ impl<'a> Conditions<'a> {
                 _ => "if it is a secret, name it under `identities` or use a table",
             };
             key.report(format!("any client can send `{source}`, so it cannot grant anything"), fix);
-        } else if takes_any && sent.next().is_some() {
+        } else if let Some(source) = sent.clone().next()
+            && let Some(verified) = identity.sources().iter().find(is_verified)
+            && !values.takes_any()
+        {
+            key.report(
+                format!("any client can send a value of `{verified}` as its `{source}`"),
+                "test the two apart: the verified one as a source, the secret under a name of its own",
+            );
+        } else if values.takes_any() && !negated && sent.count() > 0 {
             key.report(
                 format!("any client can make up a `{identity}`, so `*` would grant this to all"),
                 format!(

@@ -154,6 +154,7 @@ fn set_costs(
                 format!("`{}` is a `concurrent` limit, which has no cost", name.written()),
                 ONE_SLOT,
             );
+            continue;
         }
         if always.contains(&limit) && applied.iter().all(|used| used.limit != limit) {
             applied.push(RouteLimit { limit, cost: None });
