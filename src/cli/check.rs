@@ -5,7 +5,7 @@ mod warnings;
 use std::sync::Arc;
 
 use crate::config::Config;
-use crate::limit::{Algorithm, OnLimit, OnStoreError, Reserve, Terms};
+use crate::limit::{Algorithm, OnLimit, OnStoreError, Terms};
 use crate::policy::{Limit, LimitId, Missing, Policy, Route, UpstreamId};
 use crate::store::StoreSettings;
 use crate::units::Count;
@@ -45,6 +45,16 @@ fn settings(config: &Config) -> Vec<[String; 2]> {
     };
     let listen = join(config.listen.iter().map(|listener| listener.address), ", ");
     let mut rows = vec![["listen".into(), listen], ["store".into(), store]];
+    let (origins, telling) = (config.policy.origins(), config.policy.telling());
+    rows.extend(origins.token.iter().map(|from| ["jwt".into(), format!("from {from}")]));
+    rows.extend(
+        origins.tables.iter().map(|(name, by)| ["table".into(), format!("{name}, by {by}")]),
+    );
+    rows.extend(telling.cors.iter().map(|cors| {
+        let origins = if cors.origins.is_any() { "any origin" } else { "listed origins" };
+        ["cors".into(), format!("{origins}, credentials: {}", cors.credentials)]
+    }));
+    rows.extend(telling.usage_path.iter().map(|path| ["usage_path".into(), path.to_string()]));
     for (key, condition) in [("exempt", config.policy.exempt()), ("deny", config.policy.deny())] {
         rows.extend(condition.map(|condition| [key.into(), condition.to_string()]));
     }
@@ -111,16 +121,11 @@ fn notes(limit: &Limit) -> String {
         OnStoreError::Allow => Some("allow"),
         OnStoreError::Deny => Some("deny"),
     });
-    let settling = match limit.settling.reserve() {
-        Reserve::None => None,
-        Reserve::Count => Some("count".into()),
-        Reserve::Settle => Some("settle".into()),
-    };
     let notes = [
         note("when", limit.when.as_ref()),
         note("unless", limit.unless.as_ref()),
         note("missing", missing),
-        settling,
+        limit.settling_text.clone(),
         note("wait", terms.and_then(|terms| terms.wait)),
         note("ban", terms.and_then(|terms| terms.ban)),
         note("on_limit", on_limit),
@@ -244,6 +249,8 @@ deny: {ip: 192.0.2.1}
 limits:
   quota: {by: key, rate: 9/month, calendar: UTC, cost: query.n or 2, plans: {pro: unlimited}}
   lock: {concurrent: 1, wait: 2s, unless: {plan: pro}}
+  login: {rate: 3/min, count: [401, 5xx], ban: 15m, on_limit: flag}
+always: login
 routes:
   - {match: /a, limits: quota, when: {plan: pro}}
   - {match: /a, limits: [quota, lock]}
@@ -255,7 +262,8 @@ routes:
             "pro key is among 1 value or (ip is 10.0.0.0/8 and not (method is PUT))",
             "fixed_window, calendar UTC key (bearer) pro unlimited",
             "lock 1 at once concurrent ip unless: plan is pro, wait: 2s",
-            "/a quota (cost query.n or 2) none (404) when: plan is pro",
+            "count: 401|5xx, ban: 15m, on_limit: flag",
+            "/a login, quota (cost query.n or 2) none (404) when: plan is pro",
             "warning: requests to `/a` are limited only by `key`",
             "warning: `quota` counts over a day or more",
         ] {

@@ -77,6 +77,10 @@ impl Policy {
         &self.definition.telling
     }
 
+    pub fn origins(&self) -> &Origins {
+        &self.definition.origins
+    }
+
     pub fn plans(&self) -> &[Plan] {
         &self.definition.plans
     }

@@ -67,6 +67,8 @@ pub struct Limit {
     pub when: Option<Condition>,
     pub unless: Option<Condition>,
     pub settling: Settling,
+    /// Its `count` or `settle` as it was written, to be shown.
+    pub settling_text: Option<String>,
     pub telling: LimitTelling,
 }
 
@@ -87,6 +89,7 @@ impl Limit {
             when: None,
             unless: None,
             settling: Settling::default(),
+            settling_text: None,
             telling: LimitTelling::default(),
         }
     }

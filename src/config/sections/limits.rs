@@ -76,6 +76,10 @@ fn limit<'a>(name: &str, index: usize, block: Block<'a>, conditions: &mut Condit
     [limit.when, limit.unless] = ["when", "unless"]
         .map(|key| block.get(key).and_then(|value| conditions.read(value, Purpose::Other)));
     limit.settling = settling::read(block);
+    limit.settling_text = ["count", "settle"].into_iter().find_map(|key| {
+        let items: Vec<_> = block.get(key)?.items().map(Value::peek).collect();
+        Some(format!("{key}: {}", items.join("|")))
+    });
     limit.telling = telling::limit(block, &limit.by);
 
     let on_store_error = block.get("on_store_error").and_then(|value| value.choice(ON_STORE_ERROR));
