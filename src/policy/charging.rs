@@ -209,3 +209,6 @@ fn applies(limit: &Limit, judge: &mut Judge<'_, impl Facts>) -> Result<Option<bo
         unless => unless.and(when),
     })
 }
+
+#[cfg(test)]
+mod tests;

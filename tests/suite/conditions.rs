@@ -2,6 +2,7 @@
 
 mod costs;
 mod plans;
+mod sources;
 
 use std::fmt::Write as _;
 use std::fs;
