@@ -16,6 +16,8 @@ use super::{Fields, RequestFacts, Sources, Table};
 use crate::policy::{Conflict, Facts, Identity, Policy, Routing, Source, Value};
 
 type Verification = Result<Arc<Token>, Rejection>;
+/// A table's place among the tables, and the client's row in it.
+type Lookup = (usize, Option<Row>);
 
 #[derive(Debug)]
 pub struct FullFacts<'a, B> {
@@ -28,8 +30,7 @@ pub struct FullFacts<'a, B> {
     /// Claims that someone else has verified. They stand in for any token.
     pub vouched: Option<&'a Claims>,
     token: OnceCell<Result<Verification, Conflict>>,
-    /// By the table's place among the tables.
-    rows: RefCell<SmallVec<[(usize, Option<Row>); 2]>>,
+    rows: RefCell<SmallVec<[Lookup; 2]>>,
 }
 
 impl<'a, B: Body> FullFacts<'a, B> {
@@ -76,7 +77,7 @@ impl<'a, B: Body> FullFacts<'a, B> {
         let Some((place, table)) = tables.find(|(_, own)| *own.name == *table) else {
             return Ok(None);
         };
-        let column = table.rows.columns().iter().position(|name| name == column);
+        let column = table.rows.column(column);
         Ok(self.row(place, table)?.zip(column).map(|(row, column)| table.rows.cell(row, column)))
     }
 

@@ -31,6 +31,10 @@ pub enum TableError {
 pub enum Fault {
     #[error("this is not UTF-8; save the file as CSV in UTF-8")]
     Encoding,
+    #[error("this has a NUL byte, as UTF-16 does; save the file as CSV in UTF-8")]
+    Nul,
+    #[error("the first row must name the key's column and at least one more; remove any title")]
+    NoHeader,
     #[error("column {0} has the name of an earlier one")]
     RepeatedColumn(usize),
     #[error("the header has {expected} columns, and this row {found}")]
@@ -39,7 +43,7 @@ pub enum Fault {
     NoKey,
     #[error("the key is not a SHA-256 digest of 64 hex digits")]
     NoDigest,
-    #[error("an earlier row has the same key and other values")]
+    #[error("an earlier row has the same key in its first column, and other values")]
     Disagrees,
     #[error("a quote opens here and is never closed")]
     OpenQuote,
@@ -69,7 +73,7 @@ impl Rows {
                 Ok(false) => break,
                 Ok(true) if record.as_slice() == LAST_ROW.trim() => continue,
                 Ok(true) if record.as_slice().ends_with(LAST_ROW) => Fault::OpenQuote,
-                Ok(true) if record.as_slice().contains('\0') => Fault::Encoding,
+                Ok(true) if record.as_slice().contains('\0') => Fault::Nul,
                 Ok(true) => match rows.add(&record) {
                     Ok(()) => continue,
                     Err(fault) => fault,
@@ -78,7 +82,7 @@ impl Rows {
                 Err(error) => return Err(io::Error::from(error).into()),
             };
             faults.push((offset, fault));
-            if rows.columns.is_empty() || fault == Fault::Encoding {
+            if rows.columns.is_empty() || matches!(fault, Fault::Encoding | Fault::Nul) {
                 break;
             }
         }
@@ -127,7 +131,11 @@ impl Rows {
 
     fn name_columns<'a>(&mut self, names: impl Iterator<Item = &'a str>) -> Result<(), Fault> {
         let (names, mut seen) = (names.collect::<Vec<_>>(), foldhash::HashSet::default());
-        if let Some(place) = names.iter().position(|&name| !name.is_empty() && !seen.insert(name)) {
+        if names.len() < 2 {
+            return Err(Fault::NoHeader);
+        }
+        let is_repeated = |name: &&str| !name.is_empty() && !seen.insert(name.to_ascii_lowercase());
+        if let Some(place) = names.iter().position(is_repeated) {
             return Err(Fault::RepeatedColumn(place + 1));
         }
         self.columns = names.into_iter().map(String::from).collect();
@@ -177,6 +185,7 @@ fn with_lines(
             break;
         }
     }
+    located.extend(faults.map(|(_, fault)| (line, fault)));
     Ok(located)
 }
 
@@ -229,9 +238,10 @@ mod tests {
             assert_eq!(found, (4..).zip(expected).collect::<Vec<_>>());
         }
         assert_eq!(faults("key,org\nabc,x", KeyForm::Sha256), [(2, Fault::NoDigest)]);
-        assert_eq!(faults("key,a,a\n", KeyForm::Plain), [(1, Fault::RepeatedColumn(3))]);
+        assert_eq!(faults("key,a,A\n", KeyForm::Plain), [(1, Fault::RepeatedColumn(3))]);
         assert_eq!(faults(b"key,org\na,\xe9\n", KeyForm::Plain), [(2, Fault::Encoding)]);
-        assert_eq!(faults(b"k\0,\0o\0\n\0", KeyForm::Plain), [(1, Fault::Encoding)]);
+        assert_eq!(faults(b"k\0,\0o\0\n\0", KeyForm::Plain), [(1, Fault::Nul)]);
+        assert_eq!(faults("Keys,\nkey,org\n", KeyForm::Plain), [(1, Fault::NoHeader)]);
         assert!(matches!(load("\n", KeyForm::Plain), Err(TableError::Empty)));
     }
 }

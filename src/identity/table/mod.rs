@@ -45,6 +45,11 @@ impl Rows {
         &self.columns
     }
 
+    /// The place of the column with this name, in any letter case.
+    pub fn column(&self, name: &str) -> Option<usize> {
+        self.columns.iter().position(|own| own.eq_ignore_ascii_case(name))
+    }
+
     pub fn find(&self, key: &[u8]) -> Option<Row> {
         match self.form {
             KeyForm::Plain => self.find_stored(key),

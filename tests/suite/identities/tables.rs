@@ -43,7 +43,7 @@ async fn a_table_may_hold_digests_and_lead_to_another() {
     let policy = once_each(&upstream, &format!("{BY_ORG}, plans: {{pro: 2/h}}"), tables);
     let gateway = Gateway::with_policy(&policy)
         .file("keys.csv", format!("key;org\r\n{digest};acme\r\n"))
-        .file("orgs.csv", "org,plan\nacme,pro")
+        .file("orgs.csv", "Org,PLAN\nacme,pro")
         .start();
     expect(&gateway, 200, [key("a"), key("a")]).await;
     expect(&gateway, 429, [key("a")]).await;

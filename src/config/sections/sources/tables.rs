@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::sync::{Arc, Weak};
 
+use indexmap::IndexSet;
 use parking_lot::Mutex;
 
 use crate::config::reader::{Block, Names, Value};
@@ -57,7 +58,8 @@ fn table<'a>(
     let (rows, by) = rows(block.require("file")?, form).zip(by)?;
     // The key may be a secret, and a column's value is shown as verified text.
     let columns = rows.columns().iter().skip(1).filter(|column| !column.is_empty());
-    identities.declare_table(name, by.clone(), columns);
+    let spellings = columns.flat_map(|column| [column.to_ascii_lowercase(), column.clone()]);
+    identities.declare_table(name, by.clone(), spellings.collect::<IndexSet<_>>());
     Some(Table { name: name.into(), by, rows })
 }
 
