@@ -115,7 +115,11 @@ fn identify<B: Body>(request: &mut Request<B>, got: &Gathered) -> Result<Option<
     if let Some(routing) = &chosen {
         (facts, needs) = (facts_under(routing), policy.needs(routing));
     }
-    if needs.body() && got.fields.is_none() && !request.body().is_end_stream() {
+    if needs.body()
+        && got.fields.is_none()
+        && !request.body().is_end_stream()
+        && policy.is_undecided(facts.routing, &facts)
+    {
         return Ok(Some(Lack::Body(Box::new(policy.address_charges(facts.routing, &facts)?))));
     }
     let charges = policy.charges(facts.routing, &facts)?;

@@ -51,7 +51,13 @@ pub(super) fn forward(
             }
             Err(error) => Err(error),
         };
-        Ok(answer.unwrap_or_else(|error| upstream.report(&error).answer(dialect)))
+        Ok(answer.unwrap_or_else(|error| {
+            let mut response: Answer = upstream.report(&error).answer(dialect);
+            if let UpstreamError::Upload(broken) = error {
+                response.extensions_mut().insert(broken);
+            }
+            response
+        }))
     }
 }
 

@@ -40,7 +40,7 @@ routes:
 }
 
 #[tokio::test]
-async fn a_body_decides_whether_a_limit_applies_and_its_cost() {
+async fn a_body_is_read_only_where_it_can_matter() {
     let (gateway, _upstream) = start(
         "exempt: {ip: 10.0.0.1}
 deny: {ip: 10.0.0.2}
@@ -54,7 +54,12 @@ always: tokens",
     assert_eq!(left(&gateway.send(chat(json!({"model": "LARGE-2"}))).await), "tokens=60");
     assert_eq!(left(&gateway.send(chat(json!({"model": "small"}))).await), "");
 
-    for (target, address, status) in [("/chat", "10.0.0.3", 415), ("/chat", "10.0.0.2", 403)] {
+    for (target, address, status) in [
+        ("/chat", "10.0.0.3", 415),
+        ("/upload", "10.0.0.3", 200),
+        ("/chat", "10.0.0.1", 200),
+        ("/chat", "10.0.0.2", 403),
+    ] {
         let call = post(target).header("X-Forwarded-For", address).body(&b"\x89PNG"[..]);
         assert_eq!(gateway.send(call).await.status, status, "{target} from {address}");
     }

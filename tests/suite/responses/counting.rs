@@ -38,6 +38,13 @@ async fn listed_statuses_count_and_so_does_a_hang_up() {
         server.write(whole(200, "")).await;
         eventually("a free lock", async || stage.is_free().await).await;
         assert_eq!(stage.remaining().await, 6);
+
+        let upload = "POST / HTTP/1.1\r\nHost: api\r\nContent-Length: 99\r\n\r\npart";
+        let (client, mut server, _) = stage.ask(upload).await;
+        drop(client);
+        server.read_to_end().await;
+        eventually("a free lock", async || stage.is_free().await).await;
+        assert_eq!(stage.remaining().await, 5);
     })
     .await;
 }
