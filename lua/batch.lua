@@ -2,6 +2,7 @@
 -- src/store/redis/wire.rs packs the arguments and reads the reply.
 --   ARGV[1]  deadline, the time to use in place of Redis's (or 0), grace; then the rules
 --   ARGV[2]  the charges, op after op. Each has: verb, how many more its op has, rule, key, cost, owner, at
+--   ARGV[3]  this batch's serial number, which KEYS[1] keeps for ARGV[4] seconds as a receipt
 --   reply    the time; then, unless the deadline had passed, a byte and the verdicts
 
 local HEAD, RULE, CHARGE, VERDICT = "<ddd", "<BBBBBdddddd", "<BHHHddd", "<Bddd"
@@ -33,7 +34,10 @@ while offset <= #ARGV[1] do
   }
 end
 
-local found = #KEYS > 0 and call("MGET", unpack(KEYS)) or {}
+-- The first write, so that a Redis that is full or read-only refuses before anything has changed.
+call("SET", KEYS[1], ARGV[3], "EX", ARGV[4])
+
+local found = call("MGET", unpack(KEYS))
 stored = { unpack(found) }
 
 local charges, size = ARGV[2], #ARGV[2]

@@ -39,8 +39,8 @@ fn settings(config: &Config) -> Vec<[String; 2]> {
             format!("memory, up to {} budgets", Count(*max_budgets as u64))
         }
         StoreSettings::Redis(redis) => format!(
-            "redis://{}/{}, prefix {}, timeout {}",
-            redis.address, redis.database, redis.prefix, redis.timeout
+            "{}, database {}, prefix {}, timeout {}",
+            redis.topology, redis.database, redis.prefix, redis.timeout
         ),
     };
     let listen = join(config.listen.iter().map(|listener| listener.address), ", ");

@@ -6,7 +6,6 @@ use tokio::runtime::Handle;
 
 use super::permit::Place;
 use super::{Decision, Engine, Permit, Refusal};
-use crate::clock::Micros;
 use crate::limit::{Charges, Op, Verb, Verdicts};
 use crate::store::{Store, StoreError, Ticket};
 
@@ -17,44 +16,45 @@ impl Engine {
         if hands_back {
             op.owner = self.leases.next_owner();
         }
-        let (redis, remote) = match (&self.store, &self.remote) {
-            (Store::Redis(redis), Some(remote)) => (redis, remote),
-            (Store::Memory(memory), _) => {
-                let verdicts = memory.run(&op);
-                return self.conclude(op, verdicts, Place::Store);
-            }
-            (Store::Redis(_), None) => return Err(Refusal::StoreAway),
+        let Some((redis, remote)) = self.redis().filter(|_| !op.charges.is_empty()) else {
+            let verdicts = match &self.store {
+                Store::Memory(memory) => memory.run(&op),
+                Store::Redis(_) => Verdicts::new(),
+            };
+            return self.conclude(op, verdicts, Place::Store);
         };
         let asked = self.clock.now();
         if let Some(verdicts) = remote.remembered.recall(&op.charges, asked) {
             return Err(Refusal::Limited(Decision::new(op.charges, verdicts)));
         }
+        remote.fallback.charge_back_before(&op.charges, redis);
         let ticket = redis.submit(op.clone());
         let answer = match hands_back || op.charges.iter().any(|charge| charge.terms.wait.is_some())
         {
             true => Watched { engine: self, op: &op, ticket: Some(ticket) }.answer().await,
             false => ticket.await,
         };
-        self.take_answer(op, answer, asked)
-    }
-
-    #[expect(clippy::result_large_err, reason = "both sides hold a decision")]
-    fn take_answer(
-        self: &Arc<Self>,
-        mut op: Op,
-        answer: Result<Verdicts, StoreError>,
-        asked: Micros,
-    ) -> Result<Permit, Refusal> {
-        let Some(remote) = &self.remote else { return Err(Refusal::StoreAway) };
-        let Ok(verdicts) = answer else {
-            let verdicts = remote.fallback.admit(&mut op)?;
-            return self.conclude(op, verdicts, Place::Fallback);
-        };
-        self.conclude(op, verdicts, Place::Store).inspect_err(|refusal| {
-            if let Refusal::Limited(decision) = refusal {
-                remote.remembered.note(decision, asked);
+        match answer {
+            Ok(verdicts) => {
+                remote.fallback.learn(&op.charges, &verdicts, asked);
+                self.conclude(op, verdicts, Place::Store).inspect_err(|refusal| {
+                    if let Refusal::Limited(decision) = refusal {
+                        remote.remembered.note(decision, asked);
+                    }
+                })
             }
-        })
+            Err(error) => {
+                self.free_doubtful_slots(&op, &error);
+                let doubt = error.into_receipt();
+                let verdicts = remote.fallback.admit(
+                    &mut op,
+                    redis.gateways(),
+                    &self.leases,
+                    doubt.as_ref(),
+                )?;
+                self.conclude(op, verdicts, Place::Fallback(doubt))
+            }
+        }
     }
 
     #[expect(clippy::result_large_err, reason = "both sides hold a decision")]
@@ -64,11 +64,18 @@ impl Engine {
         verdicts: Verdicts,
         place: Place,
     ) -> Result<Permit, Refusal> {
-        let decision = Decision::new(op.charges, verdicts);
-        if decision.refusing().next().is_some() {
-            return Err(Refusal::Limited(decision));
+        match op.is_refused_by(&verdicts) {
+            true => Err(Refusal::Limited(Decision::new(op.charges, verdicts))),
+            false => Ok(Permit::new(self, Decision::new(op.charges, verdicts), op.owner, place)),
         }
-        Ok(Permit::new(self, decision, op.owner, place))
+    }
+
+    /// Redis may have granted them, to a request that will never know.
+    fn free_doubtful_slots(&self, op: &Op, error: &StoreError) {
+        let slots: Charges = op.charges.iter().filter(|charge| charge.is_slot()).cloned().collect();
+        if matches!(error, StoreError::Unknown(_)) && !slots.is_empty() {
+            self.store.enqueue(Op::new(Verb::Refund, slots).by(op.owner));
+        }
     }
 }
 
@@ -94,10 +101,12 @@ impl Drop for Watched<'_> {
         };
         let (engine, op) = (Arc::clone(self.engine), self.op.clone());
         runtime.spawn(async move {
-            if let Ok(verdicts) = ticket.await
-                && let Ok(permit) = engine.conclude(op, verdicts, Place::Store)
-            {
-                permit.cancel(&engine);
+            match ticket.await {
+                Ok(verdicts) => {
+                    let permit = engine.conclude(op, verdicts, Place::Store);
+                    permit.into_iter().for_each(|permit| permit.cancel(&engine));
+                }
+                Err(error) => engine.free_doubtful_slots(&op, &error),
             }
         });
     }

@@ -31,7 +31,7 @@ impl Decision {
 
     /// The limits that stop the request.
     pub fn refusing(&self) -> impl Iterator<Item = (&Charge, &Verdict)> {
-        self.iter().filter(|(charge, verdict)| !verdict.allows() && charge.terms.binds())
+        self.iter().filter(|(charge, verdict)| verdict.stops(charge))
     }
 
     /// The refusing limit with the longest wait. The longest of all is where waiting cannot help.

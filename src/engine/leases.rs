@@ -17,7 +17,7 @@ const RENEWALS_PER_LEASE: u32 = 4;
 #[derive(Debug)]
 pub(super) struct Leases {
     /// No more than there are requests in flight.
-    held: Mutex<HashMap<Owner, (Charges, Place)>>,
+    held: Mutex<HashMap<Owner, Charges>>,
     last_owner: AtomicU64,
 }
 
@@ -31,18 +31,18 @@ impl Leases {
         Owner(self.last_owner.fetch_add(1, Ordering::Relaxed))
     }
 
-    pub fn hold(&self, owner: Owner, slots: Charges, place: Place) {
-        self.held.lock().insert(owner, (slots, place));
+    pub fn hold(&self, owner: Owner, slots: Charges) {
+        self.held.lock().insert(owner, slots);
     }
 
     pub fn release(&self, owner: Owner) -> Option<Charges> {
-        self.held.lock().remove(&owner).map(|(slots, _)| slots)
+        self.held.lock().remove(&owner)
     }
 
     /// Runs under the lock, so that no op of it can be queued after its slot's release.
-    pub fn for_each(&self, verb: Verb, mut send: impl FnMut(Op, Place)) {
-        for (owner, (slots, place)) in self.held.lock().iter() {
-            send(Op::new(verb, slots.clone()).by(*owner), *place);
+    pub fn for_each(&self, verb: Verb, mut send: impl FnMut(Op)) {
+        for (owner, slots) in self.held.lock().iter() {
+            send(Op::new(verb, slots.clone()).by(*owner));
         }
     }
 }
@@ -50,7 +50,13 @@ impl Leases {
 impl Engine {
     /// Starts every held slot's lease anew. The engine does this by itself, by the real clock.
     pub fn renew_leases(&self) {
-        self.leases.for_each(Verb::Spend, |op, place| self.follow_up(op, place));
+        self.leases.for_each(Verb::Spend, |op| match self.redis() {
+            // Renewals would only pile up.
+            Some((redis, remote)) if !op.charges.iter().any(|slot| redis.serves(slot)) => {
+                remote.fallback.overhear(&op, redis.gateways());
+            }
+            _ => self.follow_up(op, &Place::Store),
+        });
     }
 
     pub(super) fn keep_leases(self: &Arc<Self>) {

@@ -20,7 +20,7 @@ use self::queues::Queues;
 use self::remembered::Remembered;
 use crate::clock::Clock;
 use crate::limit::{Charges, Op, Verb};
-use crate::store::{StartError, Store, StoreSettings};
+use crate::store::{RedisStore, StartError, Store, StoreSettings};
 
 /// One for a process. It outlives reloads, and with it the usage that it holds.
 #[derive(Debug)]
@@ -49,6 +49,7 @@ impl Engine {
         let (leases, queues) = (Leases::new(), Queues::new());
         let engine = Arc::new(Self { store, remote, leases, queues, clock });
         engine.keep_leases();
+        tokio::spawn(Self::recover(Arc::downgrade(&engine)));
         Ok(engine)
     }
 
@@ -75,16 +76,26 @@ impl Engine {
     /// What the charges would meet now. A limit that cannot say without its store is left out.
     pub async fn peek(&self, charges: Charges) -> Decision {
         let op = Op::new(Verb::Peek, charges);
-        match (self.store.run(&op).await, &self.remote) {
+        match (self.store.run(&op).await, self.redis()) {
             (Ok(verdicts), _) => Decision::new(op.charges, verdicts),
-            (Err(_), Some(remote)) => remote.fallback.peek(op),
+            (Err(_), Some((redis, remote))) => remote.fallback.peek(op, redis.gateways()),
             (Err(_), None) => Decision::default(),
         }
     }
 
     /// Frees the slots that are still held, and returns once the store has run what was queued.
     pub async fn stop(&self) {
-        self.leases.for_each(Verb::Refund, |op, place| self.follow_up(op, place));
+        self.leases.for_each(Verb::Refund, |op| self.store.enqueue(op));
+        if let Some((redis, remote)) = self.redis() {
+            remote.fallback.charge_back_all(redis).await;
+        }
         self.store.flush().await;
+    }
+
+    fn redis(&self) -> Option<(&RedisStore, &Remote)> {
+        match (&self.store, &self.remote) {
+            (Store::Redis(redis), Some(remote)) => Some((redis, remote)),
+            _ => None,
+        }
     }
 }

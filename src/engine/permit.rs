@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 use super::{Decision, Engine};
 use crate::clock::Micros;
 use crate::limit::{Charge, Charges, Op, Owner, Reserve, Verb};
+use crate::store::Receipt;
 
 /// The request may go ahead, and has been charged.
 ///
@@ -19,10 +20,11 @@ pub struct Permit {
 }
 
 /// Where a request was charged, and so where the rest of its business goes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Debug)]
 pub(super) enum Place {
     Store,
-    Fallback,
+    /// With the receipt of the call that went unanswered, if there was one.
+    Fallback(Option<Receipt>),
 }
 
 #[derive(Debug)]
@@ -60,7 +62,7 @@ impl Permit {
                 .collect();
             let holds_slots = !slots.is_empty();
             if holds_slots {
-                engine.leases.hold(owner, slots, place);
+                engine.leases.hold(owner, slots);
             }
             let reserves = (held().filter(|(charge, _)| charge.terms.reserve != Reserve::None))
                 .map(|(charge, verdict)| (charge.clone(), verdict.at))
@@ -97,20 +99,23 @@ impl Permit {
         for (charge, verdict) in
             self.decision.taken().filter(|(charge, _)| !charge.terms.hands_back())
         {
-            engine.follow_up(Op::of(Verb::Refund, charge.clone()).at(verdict.at), Place::Store);
+            engine.follow_up(Op::of(Verb::Refund, charge.clone()).at(verdict.at), &Place::Store);
         }
     }
 }
 
 impl Debts {
     fn close(&self, cost: u64, charge: Charge, at: Micros) {
+        if let (Place::Fallback(doubt), Some((_, remote))) = (&self.place, self.engine.redis()) {
+            remote.fallback.owe(&Charge { cost, ..charge.clone() }, at, doubt.as_ref());
+        }
         let (verb, units) = match cost.cmp(&charge.cost) {
             std::cmp::Ordering::Less => (Verb::Refund, charge.cost - cost),
             std::cmp::Ordering::Greater => (Verb::Spend, cost - charge.cost),
             _ if charge.terms.reserve == Reserve::Count && cost > 0 => (Verb::Count, cost),
             _ => return,
         };
-        self.engine.follow_up(Op::of(verb, Charge { cost: units, ..charge }).at(at), self.place);
+        self.engine.follow_up(Op::of(verb, Charge { cost: units, ..charge }).at(at), &self.place);
     }
 }
 
@@ -122,19 +127,26 @@ impl Drop for Debts {
         if self.holds_slots
             && let Some(slots) = self.engine.leases.release(self.owner)
         {
-            self.engine.follow_up(Op::new(Verb::Refund, slots).by(self.owner), self.place);
+            // Wherever they were granted, Redis may have heard of them by a renewal.
+            self.engine.follow_up(Op::new(Verb::Refund, slots).by(self.owner), &Place::Store);
         }
     }
 }
 
 impl Engine {
     /// Sends an op that nobody waits for, and wakes whoever it makes room for.
-    pub(super) fn follow_up(&self, op: Op, place: Place) {
+    pub(super) fn follow_up(&self, op: Op, place: &Place) {
         let awaited = op.charges.iter().filter(|charge| charge.terms.wait.is_some());
         let freed: Charges = awaited.filter(|_| op.verb == Verb::Refund).cloned().collect();
-        match (&self.remote, place) {
-            (Some(remote), Place::Fallback) => remote.fallback.follow_up(&op),
-            _ => self.store.enqueue(op),
+        match (self.redis(), place) {
+            (Some((redis, remote)), Place::Fallback(_)) => {
+                remote.fallback.follow_up(&op, redis.gateways())
+            }
+            (Some((redis, remote)), Place::Store) => {
+                remote.fallback.overhear(&op, redis.gateways());
+                redis.enqueue(op);
+            }
+            (None, _) => self.store.enqueue(op),
         }
         freed.iter().for_each(|charge| self.queues.wake(charge));
     }

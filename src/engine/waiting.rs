@@ -183,8 +183,9 @@ impl Waiter<'_> {
             terms.ban.is_some() && !terms.counts() && verdict.outcome != Outcome::Banned
         });
         for charge in due.map(|(charge, _)| charge.clone()).collect::<Charges>() {
-            let place = if self.engine.store.is_up() { Place::Store } else { Place::Fallback };
-            self.engine.follow_up(Op::of(Verb::Ban, charge.clone()), place);
+            let place =
+                if self.engine.store.is_up() { Place::Store } else { Place::Fallback(None) };
+            self.engine.follow_up(Op::of(Verb::Ban, charge.clone()), &place);
             let ban = charge.terms.ban.unwrap_or_default();
             decision.revise(&charge, |verdict| verdict.banned(ban, &charge));
         }

@@ -60,6 +60,7 @@ impl Gateway {
             return Err(ReloadError::NeedsRestart(fixed));
         }
         config.sources.start(&self.clock, Some(&running.sources)).await;
+        self.engine.store().renew(&config.store);
         self.snapshot.store(Arc::new(Snapshot::new(config, &self.engine, Some(&running))));
         // Freeing a large policy takes a while, and no request should wait for it.
         spawn_blocking(move || drop(running));
@@ -77,7 +78,7 @@ fn fixed_keys_changed(running: &Snapshot, new: &Config) -> Vec<&'static str> {
     let addresses = |all: &[Listener]| all.iter().map(|each| each.address).collect::<Vec<_>>();
     let changes = [
         ("`listen`", addresses(&running.listen) != addresses(&new.listen)),
-        ("`store`", running.store != new.store),
+        ("`store`", !running.store.is_same_store(&new.store)),
         ("`server.workers`", running.server.workers != new.server.workers),
     ];
     changes.into_iter().filter_map(|(key, changed)| changed.then_some(key)).collect()

@@ -121,6 +121,11 @@ impl Terms {
         }
     }
 
+    /// One gateway's part of this limit, under the same keys.
+    pub fn share(&self, gateways: u64) -> Self {
+        Self { rule: self.rule.share(gateways), ..self.clone() }
+    }
+
     pub fn name(&self) -> &str {
         &self.name
     }

@@ -1,6 +1,6 @@
 //! What a store can be asked to do.
 
-use super::{Charge, Charges};
+use super::{Charge, Charges, Verdict};
 use crate::clock::Micros;
 
 /// Tells one request's slots from another's. It stays below 2^53, where Lua is exact.
@@ -53,6 +53,11 @@ impl Op {
 
     pub fn at(self, at: Micros) -> Self {
         Self { at, ..self }
+    }
+
+    /// Whether any of these verdicts on its charges stops the request.
+    pub fn is_refused_by(&self, verdicts: &[Verdict]) -> bool {
+        (self.charges.iter().zip(verdicts)).any(|(charge, verdict)| verdict.stops(charge))
     }
 
     pub fn has_verdicts(&self) -> bool {

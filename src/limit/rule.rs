@@ -86,6 +86,19 @@ impl Rule {
         Ok(Self { calendar: Some(calendar), ..self })
     }
 
+    /// One gateway's part, rounded up. A bucket's refill is divided exactly.
+    pub(super) fn share(&self, gateways: u64) -> Self {
+        let (Rate { amount, period }, gateways) = (self.rate, gateways.max(1));
+        let rate = match self.algorithm {
+            Algorithm::TokenBucket => Rate {
+                amount,
+                period: Span::micros(period.as_micros().saturating_mul(gateways)).min(Span::MAX),
+            },
+            _ => Rate { amount: amount.div_ceil(gateways), period },
+        };
+        Self { rate, capacity: self.capacity.div_ceil(gateways), ..self.clone() }
+    }
+
     pub fn calendar(&self) -> Option<&Calendar> {
         self.calendar.as_ref()
     }

@@ -44,7 +44,7 @@ impl TokenBucket {
         if amount == 0 {
             return self.at + Span::MAX;
         }
-        let first_rounded_up = period - self.fraction + amount - 1;
+        let first_rounded_up = period.saturating_sub(self.fraction) + amount - 1;
         let (micros, _) = mul_div(self.used - level - 1, period, first_rounded_up, amount);
         self.at + Span::micros(micros).min(Span::MAX)
     }

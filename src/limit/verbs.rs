@@ -55,8 +55,7 @@ impl<L: Ledger> Step<'_, L> {
     fn admit(&mut self) -> Verdicts {
         let charges = &self.op.charges;
         let mut verdicts: Verdicts = charges.iter().map(|charge| self.check(charge)).collect();
-        let admitted = (charges.iter().zip(&verdicts))
-            .all(|(charge, verdict)| verdict.allows() || !charge.terms.binds());
+        let admitted = !self.op.is_refused_by(&verdicts);
         for (charge, verdict) in charges.iter().zip(&mut verdicts) {
             if !verdict.allows() && charge.terms.bans_on_refusal() {
                 self.ban(charge);

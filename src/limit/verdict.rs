@@ -33,6 +33,11 @@ impl Verdict {
         self.outcome == Outcome::Allowed
     }
 
+    /// Whether this verdict on `charge` keeps the request out.
+    pub fn stops(&self, charge: &Charge) -> bool {
+        !self.allows() && charge.terms.binds()
+    }
+
     pub fn busy(self) -> Self {
         Self { outcome: Outcome::Busy, retry: Some(Span::SECOND), ..self }
     }

@@ -5,8 +5,8 @@ mod redis;
 mod settings;
 
 pub use self::memory::MemoryStore;
-pub use self::redis::{RedisStore, Ticket};
-pub use self::settings::{Address, Password, RedisSettings, StoreSettings};
+pub use self::redis::{Receipt, RedisStore, Ticket};
+pub use self::settings::{Address, Login, Password, RedisSettings, StoreSettings, Topology};
 use crate::clock::Clock;
 use crate::limit::{Op, Verdicts};
 
@@ -16,22 +16,28 @@ pub enum Store {
     Redis(RedisStore),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum StoreError {
     #[error("the store is away")]
     NotSent,
-    /// The op may have run, so it is never sent again.
+    /// The op may have run, so it is never sent again. The receipt will tell, once the store is back.
     #[error("the store did not answer")]
-    Unknown,
+    Unknown(Receipt),
+}
+
+impl StoreError {
+    pub fn into_receipt(self) -> Option<Receipt> {
+        match self {
+            Self::NotSent => None,
+            Self::Unknown(receipt) => Some(receipt),
+        }
+    }
 }
 
 /// A fault that waiting will not cure.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("Redis at {address} {cause}")]
-pub struct StartError {
-    address: String,
-    cause: String,
-}
+#[error("{0}")]
+pub struct StartError(String);
 
 impl Store {
     /// Returns once the first try to reach the store has ended, well or not.
@@ -65,6 +71,13 @@ impl Store {
     pub async fn flush(&self) {
         if let Self::Redis(redis) = self {
             redis.flush().await;
+        }
+    }
+
+    /// Takes renewed certificates, for the connections that it opens from now on.
+    pub fn renew(&self, settings: &StoreSettings) {
+        if let (Self::Redis(redis), StoreSettings::Redis(settings)) = (self, settings) {
+            redis.renew(settings);
         }
     }
 

@@ -3,8 +3,10 @@
 use std::fmt;
 
 use crate::clock::Span;
+use crate::tls::ClientTls;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[expect(clippy::large_enum_variant, reason = "a process has one")]
 pub enum StoreSettings {
     Memory { max_budgets: usize },
     Redis(RedisSettings),
@@ -12,6 +14,18 @@ pub enum StoreSettings {
 
 impl StoreSettings {
     pub const DEFAULT_MAX_BUDGETS: usize = 1_000_000;
+
+    /// Whether a running store can take these in place of `other`: only certificates may differ.
+    pub fn is_same_store(&self, other: &Self) -> bool {
+        let bare = |redis: &RedisSettings| RedisSettings {
+            tls: redis.tls.as_ref().map(|_| ClientTls::default()),
+            ..redis.clone()
+        };
+        match (self, other) {
+            (Self::Redis(one), Self::Redis(other)) => bare(one) == bare(other),
+            _ => self == other,
+        }
+    }
 }
 
 impl Default for StoreSettings {
@@ -22,27 +36,75 @@ impl Default for StoreSettings {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RedisSettings {
-    pub address: Address,
+    pub topology: Topology,
     pub database: i64,
-    pub username: Option<String>,
-    pub password: Option<Password>,
+    pub login: Login,
+    /// For every server, Sentinels too.
+    pub tls: Option<ClientTls>,
     /// The first part of every key. It holds no braces, which Cluster would read as a hash tag.
     pub prefix: String,
     /// How long Redis may be silent before it counts as away.
     pub timeout: Span,
+    /// How many gateways to assume until Redis has been reached.
+    pub gateways: u64,
 }
 
 impl RedisSettings {
+    pub const MAX_SHARDS: u16 = 256;
+
     pub fn at(address: Address) -> Self {
+        Self::of(Topology::Single(address))
+    }
+
+    pub fn of(topology: Topology) -> Self {
         Self {
-            address,
+            topology,
             database: 0,
-            username: None,
-            password: None,
+            login: Login::default(),
+            tls: None,
             prefix: "tollgate".into(),
             timeout: Span::millis(250),
+            gateways: 1,
         }
     }
+
+    pub fn shards(&self) -> u16 {
+        match self.topology {
+            Topology::Cluster { shards, .. } => shards.max(1),
+            _ => 1,
+        }
+    }
+}
+
+/// How to find a master.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Topology {
+    Single(Address),
+    /// A Sentinel has a login of its own. One that demands it and has none is given the master's.
+    Sentinel {
+        sentinels: Vec<(Address, Login)>,
+        master: String,
+    },
+    Cluster {
+        seeds: Vec<Address>,
+        shards: u16,
+    },
+}
+
+impl fmt::Display for Topology {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Single(address) => write!(f, "Redis at {address}"),
+            Self::Sentinel { master, .. } => write!(f, "Redis master `{master}`"),
+            Self::Cluster { .. } => f.write_str("Redis Cluster"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Login {
+    pub username: Option<String>,
+    pub password: Option<Password>,
 }
 
 /// A Redis server. An IPv6 host has no brackets.

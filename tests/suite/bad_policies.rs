@@ -83,7 +83,7 @@ fn a_mistake_is_located_past_a_bom_crlf_and_wide_characters() {
 fn values_count_as_written() {
     for text in ["12e3", "1.10", "007", "no", "true", "0x1F", "12345678901234567890123", ".inf"] {
         let redis = redis(&format!("store: {{url: 'redis://cache', password: {text}}}"));
-        assert_eq!(redis.password.unwrap().0, text);
+        assert_eq!(redis.login.password.unwrap().0, text);
     }
 }
 
@@ -91,13 +91,16 @@ fn values_count_as_written() {
 fn variables_come_from_the_environment() {
     // Cargo sets this one for the tests that it runs.
     let redis = redis("store:\n  url: redis://cache\n  password: ${CARGO_PKG_NAME}-$${x}");
-    assert_eq!(redis.password.unwrap().0, "tollgate-${x}");
+    assert_eq!(redis.login.password.unwrap().0, "tollgate-${x}");
 }
 
 #[test]
 fn the_long_form_of_a_store_adds_to_its_url() {
     let redis = redis("store: {url: 'redis://me:a@cache/2', password: b, prefix: p, timeout: 1s}");
-    assert_eq!((redis.username.unwrap(), redis.password.unwrap().0), ("me".into(), "b".into()));
+    assert_eq!(
+        (redis.login.username.unwrap(), redis.login.password.unwrap().0),
+        ("me".into(), "b".into())
+    );
     assert_eq!((redis.database, &*redis.prefix, redis.timeout), (2, "p", Span::SECOND));
     let memory = load("store: {memory: {max_budgets: 10k}}").unwrap().store;
     assert_eq!(memory, StoreSettings::Memory { max_budgets: 10_000 });

@@ -14,6 +14,7 @@ mod headers;
 mod identities;
 mod library;
 mod listeners;
+mod outages;
 mod properties;
 mod proxy;
 mod recipes;

@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 use tollgate::clock::Clock;
 use tollgate::engine::{Engine, Refusal};
 use tollgate::limit::{Charges, OnStoreError, Terms};
-use tollgate::store::{Password, RedisSettings, StoreSettings};
+use tollgate::store::{Login, Password, RedisSettings, StoreSettings};
 
 use crate::behaviour::*;
 use crate::support::{PATIENCE, Redis, ReservedPort, eventually, soon};
@@ -104,16 +104,27 @@ async fn redis_is_used_once_it_comes_up() {
 }
 
 #[tokio::test]
-async fn a_call_that_timed_out_does_nothing_when_redis_wakes() {
+async fn a_call_that_timed_out_is_charged_once() {
     let redis = Redis::start();
-    let (engine, api) = (engine(redis.settings()).await, limit(SlidingWindow, "3/h"));
+    let (engine, api) = (engine(redis.settings()).await, limit(SlidingWindow, "100/h"));
     until_up(&engine).await;
     redis.freeze();
-    assert_eq!(admitted(&engine, &api, "alice", 10).await, 3);
+    assert_eq!(admitted(&engine, &api, "alice", 10).await, 10);
     assert!(!engine.store().is_up());
     redis.thaw();
     until_up(&engine).await;
-    assert_eq!(budgets(&redis), [""; 0]);
+    engine.stop().await;
+    assert_eq!(
+        engine
+            .peek([charge(&api, "alice", 0)].into_iter().collect())
+            .await
+            .iter()
+            .next()
+            .unwrap()
+            .1
+            .remaining,
+        90
+    );
 }
 
 #[tokio::test]
@@ -165,7 +176,7 @@ async fn a_key_that_holds_something_else_affects_its_budget_alone() {
 async fn a_rejected_password_stops_the_start() {
     let redis = Redis::start_with(&["--requirepass", "p@ss/word#1"]);
     let with = |password: Option<&str>| RedisSettings {
-        password: password.map(|text| Password(text.into())),
+        login: Login { username: None, password: password.map(|text| Password(text.into())) },
         timeout: PATIENCE.into(),
         ..redis.settings()
     };

@@ -4,7 +4,7 @@ use percent_encoding::percent_decode_str;
 use url::Host;
 
 use crate::config::reader::{Block, Value};
-use crate::store::{Address, Password, RedisSettings, StoreSettings};
+use crate::store::{Address, Login, Password, RedisSettings, StoreSettings};
 
 const KEYS: &[&str] = &["url", "username", "password", "prefix", "timeout", "memory"];
 const MEMORY_KEYS: &[&str] = &["max_budgets"];
@@ -37,8 +37,10 @@ fn redis(block: Block<'_>) -> Option<RedisSettings> {
     let timeout = block.get("timeout").and_then(Value::timeout);
     let url = block.require("url")?.parse_with(redis_url)?;
     Some(RedisSettings {
-        username: username.or(url.username),
-        password: password.map(Password).or(url.password),
+        login: Login {
+            username: username.or(url.login.username),
+            password: password.map(Password).or(url.login.password),
+        },
         prefix: prefix.unwrap_or(url.prefix),
         timeout: timeout.unwrap_or(url.timeout),
         ..url
@@ -74,8 +76,7 @@ fn redis_url(text: &str) -> Result<RedisSettings, &'static str> {
     let database = if database.is_empty() { Ok(0) } else { database.parse::<u32>() };
     Ok(RedisSettings {
         database: database.map_err(|_| "a Redis URL ends in a database number, like /0")?.into(),
-        username: decode(username)?,
-        password: decode(password)?.map(Password),
+        login: Login { username: decode(username)?, password: decode(password)?.map(Password) },
         ..RedisSettings::at(address(server)?)
     })
 }
@@ -105,9 +106,12 @@ mod tests {
             ("redis://me:p%40s%2Fs%23@cache", Some("me"), Some("p@s/s#"), "cache:6379/0"),
         ] {
             let redis = redis_url(url).unwrap();
-            assert_eq!(redis.username.as_deref(), username);
-            assert_eq!(redis.password.map(|password| password.0).as_deref(), password);
-            assert_eq!(format!("{}/{}", redis.address, redis.database), place);
+            assert_eq!(redis.login.username.as_deref(), username);
+            assert_eq!(redis.login.password.map(|password| password.0).as_deref(), password);
+            assert_eq!(
+                format!("{}/{}", redis.topology, redis.database),
+                format!("Redis at {place}")
+            );
         }
     }
 }

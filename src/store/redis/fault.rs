@@ -1,53 +1,69 @@
 //! Why Redis cannot be used, and what that means for the call that found out.
 
+use std::io;
+
 use redis::RedisError;
 
 use crate::clock::Span;
-use crate::store::StoreError;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Fault {
     #[error("was silent for {0}")]
     Silent(Span),
+    #[error("cannot be reached: {0}")]
+    Unreachable(#[from] io::Error),
+    #[error("closed the connection")]
+    Closed,
     #[error("sent a reply that is not our script's")]
     Garbled,
     #[error("rejected the user name or password")]
     Credentials,
-    #[error("failed: {0}")]
+    #[error("has no master: {0}")]
+    NoMaster(&'static str),
+    #[error("has a new master")]
+    Moved,
+    #[error("answered: {0}")]
     Failed(RedisError),
 }
 
-/// Redis gives these before a script has written anything.
-const REFUSALS: [&str; 7] =
-    ["OOM", "READONLY", "LOADING", "BUSY", "MASTERDOWN", "MISCONF", "NOREPLICAS"];
+/// The master has changed, or is about to. Another try in a moment may well succeed.
+const IN_TRANSIT: [&str; 4] = ["MOVED", "ASK", "TRYAGAIN", "READONLY"];
+const UNAVAILABLE: [&str; 7] =
+    ["OOM", "LOADING", "BUSY", "MASTERDOWN", "CLUSTERDOWN", "MISCONF", "NOREPLICAS"];
 
 /// Redis 6.2 wraps a script's error in `ERR`, so the code may be anywhere in the text.
-fn says(error: &RedisError, code: &str) -> bool {
+fn says(error: &RedisError, codes: &[&str]) -> bool {
     let words = error.detail().unwrap_or_default().split(|c: char| !c.is_ascii_uppercase());
-    error.code().into_iter().chain(words).any(|word| word == code)
+    error.code().into_iter().chain(words).any(|word| codes.contains(&word))
 }
 
 impl From<RedisError> for Fault {
     fn from(error: RedisError) -> Self {
-        // `AUTH` is in the answer to a password where none is set.
-        let rejected = ["NOAUTH", "WRONGPASS", "AUTH"].iter().any(|code| says(&error, code));
-        if rejected { Self::Credentials } else { Self::Failed(error) }
+        match error {
+            // `AUTH` is in the answer to a password where none is set.
+            _ if says(&error, &["NOAUTH", "WRONGPASS", "AUTH"]) => Self::Credentials,
+            _ if error.is_io_error() && error.is_connection_dropped() => Self::Closed,
+            _ => Self::Failed(error),
+        }
     }
 }
 
 impl Fault {
     pub fn lost_the_script(&self) -> bool {
-        matches!(self, Self::Failed(error) if error.code() == Some("NOSCRIPT"))
+        self.says(&["NOSCRIPT"])
     }
 
-    /// What became of the call.
-    pub fn fate(&self) -> StoreError {
-        match self {
-            Self::Failed(error) if REFUSALS.iter().any(|code| says(error, code)) => {
-                StoreError::NotSent
-            }
-            Self::Credentials => StoreError::NotSent,
-            _ => StoreError::Unknown,
-        }
+    /// Whether Redis said so before the script had written anything.
+    pub fn ran_nothing(&self) -> bool {
+        matches!(self, Self::Credentials) || self.says(&IN_TRANSIT) || self.says(&UNAVAILABLE)
+    }
+
+    /// Whether it is worth holding requests for a moment, to try again.
+    pub fn may_pass(&self) -> bool {
+        matches!(self, Self::Closed | Self::Moved) || self.says(&IN_TRANSIT)
+    }
+
+    fn says(&self, codes: &[&str]) -> bool {
+        matches!(self, Self::Failed(error) if says(error, codes))
     }
 }

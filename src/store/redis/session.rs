@@ -1,116 +1,109 @@
-//! One connection to Redis, with our script loaded and its clock known.
+//! One connection to a master that takes writes, with our script loaded and its clock known.
 
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use redis::aio::MultiplexedConnection;
-use redis::io::tcp::TcpSettings;
-use redis::{
-    AsyncConnectionConfig, Client, Cmd, ConnectionAddr, FromRedisValue, IntoConnectionInfo,
-    RedisConnectionInfo,
-};
-use tokio::time::{Instant, timeout};
+use redis::Cmd;
+use tokio::time::Instant;
 
+use super::connection::Connection;
 use super::fault::Fault;
+use super::keys::Keys;
+use super::link::Status;
 use super::script;
 use super::wire::Timing;
-use crate::clock::{Micros, Span};
-use crate::store::RedisSettings;
+use crate::clock::{Clock, Micros, Span};
 
-/// Connecting takes several round trips, and no request waits for it.
-const CONNECT_TIMEOUT: Span = Span::SECOND;
+pub(super) const HEARTBEAT: Duration = Duration::from_millis(500);
+/// How long a silent gateway still counts as one of the fleet.
+const MEMBERSHIP: Duration = Duration::from_millis(2_400);
 
-#[derive(Debug)]
 pub(super) struct Session {
-    connection: MultiplexedConnection,
+    pub connection: Connection,
     pub script_digest: String,
-    pub timeout: Span,
-    heartbeat: Cmd,
-    clock: RedisClock,
+    pub heartbeat: Cmd,
     /// The quickest answer so far: how far away Redis is, whatever the load.
     pub distance: Duration,
+    /// The serial number of this link's last batch that Redis had run when this began.
+    pub receipt: Option<u64>,
+    opened: Instant,
+    /// Redis's time as of an instant of ours. A reading has travelled, so it is never ahead.
+    reading: (Micros, Instant),
+    clock: Clock,
+    status: Arc<Status>,
 }
 
-/// Redis's time as of an instant of ours. A reading has travelled, so it is never ahead.
-#[derive(Debug)]
-struct RedisClock {
-    read: Micros,
-    at: Instant,
-}
-
-/// Seconds, microseconds, gateways.
-pub(super) type Heartbeat = (u64, u64, u64);
+/// Seconds, microseconds, gateways, receipt.
+pub(super) type Heartbeat = (u64, u64, u64, Option<u64>);
 
 impl Session {
-    /// Succeeds only if Redis took a write.
-    pub async fn open(settings: &RedisSettings, heartbeat: Cmd) -> Result<Self, Fault> {
-        let patience = settings.timeout.max(CONNECT_TIMEOUT);
-        let connecting = timeout(patience.into(), connect(settings));
+    pub async fn open(
+        connection: Connection,
+        keys: &Keys,
+        clock: Clock,
+        status: Arc<Status>,
+    ) -> Result<Self, Fault> {
+        let mut heartbeat = redis::cmd("EVAL");
+        heartbeat.arg(script::HEARTBEAT).arg(3);
+        heartbeat.arg(keys.own("gateways")).arg(keys.receipt()).arg(keys.own("probe"));
+        heartbeat.arg(&keys.gateway).arg(MEMBERSHIP.as_millis() as u64);
+        let opened = Instant::now();
         let mut session = Self {
-            connection: connecting.await.map_err(|_| Fault::Silent(patience))??,
+            connection,
             script_digest: String::new(),
-            timeout: settings.timeout,
             heartbeat,
-            clock: RedisClock { read: Micros(0), at: Instant::now() },
             distance: Duration::MAX,
+            receipt: None,
+            opened,
+            reading: (Micros(0), opened),
+            clock,
+            status,
         };
         // The short call first: where a password is missing, Redis hangs up on a long one.
-        let sent = Instant::now();
-        let beat = session.beat().await?;
-        session.heard(beat, sent);
+        let beat: Heartbeat = session.connection.ask(session.heartbeat.clone()).await?;
+        session.receipt = beat.3;
+        session.heard(beat, opened);
         let mut load = redis::cmd("SCRIPT");
         load.arg("LOAD").arg(script::BATCH);
-        session.script_digest = session.call(load).await?;
+        session.script_digest = session.connection.ask(load).await?;
         Ok(session)
     }
 
-    /// Sends a command once. The future does not borrow the session, so several can be in flight.
-    pub fn call<T: FromRedisValue>(
-        &self,
-        command: Cmd,
-    ) -> impl Future<Output = Result<T, Fault>> + use<T> {
-        let (mut connection, patience) = (self.connection.clone(), self.timeout);
-        async move {
-            let answer = timeout(patience.into(), command.query_async(&mut connection)).await;
-            Ok(answer.map_err(|_| Fault::Silent(patience))??)
+    /// The policy by which Redis would drop keys when it is full, if it has one and says so.
+    pub async fn eviction(&mut self) -> Option<String> {
+        let mut question = redis::cmd("INFO");
+        question.arg("memory");
+        let info: redis::InfoDict = self.connection.ask(question).await.ok()?;
+        let bounded = info.get::<u64>("maxmemory")? > 0;
+        info.get::<String>("maxmemory_policy").filter(|policy| bounded && policy != "noeviction")
+    }
+
+    pub fn heard(&mut self, (seconds, micros, gateways, _): Heartbeat, sent: Instant) {
+        let time = Micros(micros) + Span::secs(seconds);
+        self.answered(time, sent);
+        if let Clock::System = self.clock {
+            self.status.lead.store(time.0.wrapping_sub(self.clock.now().0).cast_signed(), Relaxed);
         }
-    }
-
-    pub fn beat(&self) -> impl Future<Output = Result<Heartbeat, Fault>> + use<> {
-        self.call(self.heartbeat.clone())
-    }
-
-    pub fn heard(&mut self, (seconds, micros, _): Heartbeat, sent: Instant) {
-        self.answered(Micros(micros) + Span::secs(seconds), sent);
+        // Just after an outage the others may not be back yet.
+        match self.opened.elapsed() < 2 * HEARTBEAT {
+            true => drop(self.status.gateways.fetch_max(gateways, Relaxed)),
+            false => self.status.gateways.store(gateways, Relaxed),
+        }
     }
 
     /// Notes that a call sent at `sent` ran when Redis's clock said `time`.
     pub fn answered(&mut self, time: Micros, sent: Instant) {
-        let at = Instant::now();
-        self.clock = RedisClock { read: time, at };
-        self.distance = self.distance.min(at - sent);
+        self.reading = (time, Instant::now());
+        self.distance = self.distance.min(self.reading.1 - sent);
     }
 
     /// For a call sent at `sent`. Its deadline is when we will have given up, or a little before.
     pub fn timing(&self, sent: Instant) -> Timing {
-        let now = self.clock.read + (sent - self.clock.at).into();
-        Timing::Redis { now, deadline: now + self.timeout }
+        if let Clock::Virtual(clock) = &self.clock {
+            return Timing::Virtual { now: clock.now() };
+        }
+        let now = self.reading.0 + (sent - self.reading.1).into();
+        Timing::Redis { now, deadline: now + self.connection.timeout }
     }
-}
-
-async fn connect(settings: &RedisSettings) -> Result<MultiplexedConnection, Fault> {
-    let mut login =
-        RedisConnectionInfo::default().set_db(settings.database).set_skip_set_lib_name();
-    if let Some(username) = &settings.username {
-        login = login.set_username(username);
-    }
-    if let Some(password) = &settings.password {
-        login = login.set_password(&password.0);
-    }
-    let server = ConnectionAddr::Tcp(settings.address.host.clone(), settings.address.port)
-        .into_connection_info()?
-        .set_redis_settings(login)
-        .set_tcp_settings(TcpSettings::default().set_nodelay(true));
-    let untimed =
-        AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
-    Ok(Client::open(server)?.get_multiplexed_async_connection_with_config(&untimed).await?)
 }

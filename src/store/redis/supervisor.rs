@@ -1,107 +1,175 @@
-//! Keeps a session with Redis: says once when it goes, tries again, and says once when it is back.
+//! Keeps a link's session: says once when Redis goes, tries again, and says once when it is back.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use redis::Cmd;
 use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep, timeout_at};
 
+use super::backlog::Backlog;
 use super::batcher::Batcher;
+use super::connection::Dialer;
 use super::fault::Fault;
 use super::keys::Keys;
+use super::link::{Job, Link, Status};
+use super::locator::Locator;
 use super::session::Session;
 use super::wire::Packer;
-use super::{Job, script};
 use crate::clock::Clock;
-use crate::store::{RedisSettings, StartError, StoreError};
+use crate::store::{Address, RedisSettings, StartError};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
-/// How long a silent gateway still counts as one of the fleet.
-const MEMBERSHIP_MILLIS: u64 = 2_500;
+/// Between tries while requests are held for them.
+const HURRIED_PAUSE: Duration = Duration::from_millis(10);
 
 pub(super) struct Supervisor {
-    settings: RedisSettings,
-    clock: Clock,
+    /// What logs call it.
+    name: String,
+    timeout: Duration,
+    finder: Finder,
     jobs: mpsc::Receiver<Job>,
-    up: Arc<AtomicBool>,
+    backlog: Backlog,
     packer: Packer,
-    heartbeat: Cmd,
+}
+
+/// What it takes to open a session.
+struct Finder {
+    locator: Locator,
+    keys: Keys,
+    clock: Clock,
+    status: Arc<Status>,
+}
+
+type Found = (Address, Session);
+
+impl Finder {
+    async fn find(&mut self) -> Result<Found, Fault> {
+        let (master, connection) = self.locator.connect().await?;
+        let (clock, status) = (self.clock.clone(), Arc::clone(&self.status));
+        Ok((master, Session::open(connection, &self.keys, clock, status).await?))
+    }
 }
 
 impl Supervisor {
-    pub fn new(
-        settings: RedisSettings,
+    /// Tries once, then carries on in the background until the link is dropped.
+    pub async fn start(
+        settings: &RedisSettings,
+        shard: u16,
+        dialer: Arc<Dialer>,
         clock: Clock,
-        jobs: mpsc::Receiver<Job>,
-        up: Arc<AtomicBool>,
-    ) -> Self {
-        let keys = Keys::new(&settings.prefix);
-        let mut heartbeat = redis::cmd("EVAL");
-        heartbeat.arg(script::HEARTBEAT).arg(1).arg(keys.gateways());
-        heartbeat.arg(format!("{:016x}", fastrand::u64(..))).arg(MEMBERSHIP_MILLIS);
-        Self { settings, clock, jobs, up, packer: Packer::new(keys), heartbeat }
-    }
-
-    /// Tries once, then carries on in the background until the store is dropped.
-    pub async fn start(self) -> Result<(), StartError> {
-        let session = match Session::open(&self.settings, self.heartbeat.clone()).await {
-            Ok(session) => Some(session),
-            Err(fault @ Fault::Credentials) => {
-                let address = self.settings.address.to_string();
-                return Err(StartError { address, cause: fault.to_string() });
-            }
-            Err(fault) => {
-                self.report(&fault);
-                None
-            }
+    ) -> Result<Link, StartError> {
+        let (link, jobs) = Link::new(settings.gateways);
+        let keys = Keys::new(&settings.prefix, shard, settings.shards());
+        let locator = Locator::new(settings, dialer, keys.slot);
+        let mut supervisor = Self {
+            name: match settings.shards() {
+                1 => settings.topology.to_string(),
+                _ => format!("shard {} of {}", shard + 1, settings.topology),
+            },
+            timeout: settings.timeout.into(),
+            packer: Packer::new(keys.clone()),
+            finder: Finder { locator, keys, clock, status: Arc::clone(&link.status) },
+            jobs,
+            backlog: Backlog::default(),
         };
-        self.up.store(session.is_some(), Ordering::Relaxed);
-        tokio::spawn(self.supervise(session));
-        Ok(())
+        let mut first = supervisor.finder.find().await;
+        match &mut first {
+            Ok((_, session)) => supervisor.warn_of_eviction(session).await,
+            Err(fault @ Fault::Credentials) => {
+                return Err(StartError(format!("{} {fault}", supervisor.name)));
+            }
+            Err(fault) => supervisor.go_down(fault),
+        }
+        link.status.up.store(first.is_ok(), Relaxed);
+        tokio::spawn(supervisor.supervise(first.ok()));
+        Ok(link)
     }
 
-    async fn supervise(mut self, mut first: Option<Session>) -> Option<()> {
+    async fn supervise(mut self, mut next: Option<Found>) -> Option<()> {
+        let mut held_until = Instant::now();
         loop {
-            let session = match first.take() {
-                Some(session) => session,
-                None => self.reconnect().await?,
+            let (master, session) = match next.take() {
+                Some(found) => found,
+                None => self.await_return().await?,
             };
-            let mut batcher = Batcher::new(session, &mut self.packer, &self.clock);
-            let fault = batcher.serve(&mut self.jobs).await.err()?;
-            self.up.store(false, Ordering::Relaxed);
-            batcher.give_up();
-            self.report(&fault);
+            self.backlog.resolve_doubts(session.receipt);
+            if !self.finder.status.up.swap(true, Relaxed) {
+                tracing::info!("{} is back", self.name);
+            }
+            let mut batcher = Batcher::new(session, &mut self.packer, &mut self.backlog);
+            let fault = tokio::select! {
+                served = batcher.serve(&mut self.jobs) => served.err()?,
+                () = self.finder.locator.moved_from(&master) => Fault::Moved,
+            };
+            // A session that fails at once earns the same requests no further delay.
+            if batcher.has_served() || held_until + self.timeout < Instant::now() {
+                held_until = Instant::now() + self.timeout;
+            }
+            self.backlog.lose_replies();
+            match self.bridge(fault, held_until).await {
+                Ok(found) => {
+                    if found.0 != master {
+                        tracing::info!("{} has moved from {master} to {}", self.name, found.0);
+                    }
+                    next = Some(found);
+                }
+                Err(fault) => self.go_down(&fault),
+            }
         }
     }
 
-    /// Turns jobs away until Redis takes a write. `None` if the store was dropped.
-    async fn reconnect(&mut self) -> Option<Session> {
-        let connect = async {
+    /// Holds requests while a new connection or a new master is likely to be a moment away.
+    async fn bridge(&mut self, mut fault: Fault, until: Instant) -> Result<Found, Fault> {
+        while fault.may_pass() && Instant::now() < until {
+            match timeout_at(until, self.finder.find()).await {
+                Ok(Ok(found)) => return Ok(found),
+                Ok(Err(newer)) => fault = newer,
+                Err(_) => break,
+            }
+            if fault.may_pass() {
+                sleep(HURRIED_PAUSE).await;
+            }
+        }
+        Err(fault)
+    }
+
+    fn go_down(&mut self, fault: &Fault) {
+        self.finder.status.up.store(false, Relaxed);
+        self.backlog.turn_away_waiting();
+        tracing::warn!("{} is away, so limits follow on_store_error: it {fault}", self.name);
+    }
+
+    /// Turns jobs away until Redis takes a write. `None` if the link was dropped.
+    async fn await_return(&mut self) -> Option<Found> {
+        let Self { finder, jobs, backlog, name, .. } = self;
+        let find = async {
             loop {
-                tokio::time::sleep(RETRY_PAUSE).await;
-                match Session::open(&self.settings, self.heartbeat.clone()).await {
-                    Ok(session) => return session,
-                    Err(fault) => tracing::debug!("Redis at {} {fault}", self.settings.address),
+                sleep(RETRY_PAUSE).await;
+                match finder.find().await {
+                    Ok(found) => return found,
+                    Err(fault) => tracing::debug!("{name} {fault}"),
                 }
             }
         };
         let turn_away = async {
-            while let Some(job) = self.jobs.recv().await {
-                job.finish(Err(StoreError::NotSent));
+            while let Some(job) = jobs.recv().await {
+                backlog.turn_away(job);
             }
         };
-        let session = tokio::select! {
-            session = connect => session,
-            () = turn_away => return None,
-        };
-        self.up.store(true, Ordering::Relaxed);
-        tracing::info!("Redis at {} is back", self.settings.address);
-        Some(session)
+        tokio::select! {
+            found = find => Some(found),
+            () = turn_away => None,
+        }
     }
 
-    fn report(&self, fault: &Fault) {
-        let address = &self.settings.address;
-        tracing::warn!("Redis at {address} is away, so limits follow on_store_error: it {fault}");
+    async fn warn_of_eviction(&mut self, session: &mut Session) {
+        if let Some(policy) = session.eviction().await {
+            tracing::warn!(
+                "{} may evict keys, which refills budgets: its maxmemory-policy is {policy}, \
+                 and noeviction is safe",
+                self.name
+            );
+        }
     }
 }

@@ -6,6 +6,7 @@ use bytes::{Buf, BufMut};
 use hashbrown::HashMap;
 use redis::Cmd;
 
+use super::backlog::RECEIPT_LIFE;
 use super::keys::Keys;
 use crate::clock::{Micros, Span};
 use crate::limit::{Algorithm, Charge, Op, Outcome, Part, Terms, Verdict, Verdicts};
@@ -42,6 +43,7 @@ pub(super) struct Packer {
     charges: Vec<u8>,
     /// Redis's time, or a little before.
     now: Micros,
+    serial: u64,
 }
 
 fn put_numbers<const N: usize>(out: &mut Vec<u8>, numbers: [u64; N]) {
@@ -52,10 +54,12 @@ fn put_numbers<const N: usize>(out: &mut Vec<u8>, numbers: [u64; N]) {
 
 impl Packer {
     pub fn new(keys: Keys) -> Self {
+        let names = keys.receipt();
         Self {
             keys,
-            names: String::new(),
-            name_ends: Vec::new(),
+            name_ends: vec![names.len()],
+            names,
+            serial: 0,
             places: HashMap::new(),
             rule_numbers: HashMap::new(),
             rules: Vec::new(),
@@ -64,9 +68,11 @@ impl Packer {
         }
     }
 
-    pub fn start(&mut self, timing: Timing) {
-        self.names.clear();
-        self.name_ends.clear();
+    pub fn start(&mut self, timing: Timing, serial: u64) {
+        // The first key is the receipt's, and stays.
+        self.name_ends.truncate(1);
+        self.names.truncate(self.name_ends[0]);
+        self.serial = serial;
         self.places.clear();
         self.rule_numbers.clear();
         self.rules.clear();
@@ -108,8 +114,8 @@ impl Packer {
 
     /// `EVALSHA` with the script's digest, or `EVAL` with its text.
     pub fn command(&self, verb: &str, script: &str) -> Cmd {
-        let size = script.len() + self.names.len() + self.rules.len() + self.charges.len() + 16;
-        let mut command = Cmd::with_capacity(self.key_count() + 5, size);
+        let size = script.len() + self.names.len() + self.rules.len() + self.charges.len() + 48;
+        let mut command = Cmd::with_capacity(self.key_count() + 7, size);
         command.arg(verb).arg(script).arg(self.key_count());
         let mut start = 0;
         for &end in &self.name_ends {
@@ -117,6 +123,7 @@ impl Packer {
             start = end;
         }
         command.arg(self.rules.as_slice()).arg(self.charges.as_slice());
+        command.arg(self.serial).arg(RECEIPT_LIFE.ceil_secs());
         command
     }
 

@@ -41,6 +41,10 @@ impl Rig {
         Self { engine, clock, redis }
     }
 
+    pub fn around(engine: Arc<Engine>, clock: VirtualClock) -> Self {
+        Self { engine, clock, redis: None }
+    }
+
     pub fn sleep(&self, span: &str) {
         self.clock.advance(span.parse().unwrap());
     }

@@ -1,0 +1,145 @@
+//! Finds the master of one hash tag: the one server, the Sentinels' choice, or a Cluster's owner.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::select_ok;
+use redis::{Cmd, Value, from_redis_value};
+
+use super::connection::{Connection, Dialer};
+use super::fault::Fault;
+use crate::store::{Address, Login, RedisSettings, Topology};
+
+/// After a planned failover the old master takes writes for some seconds more, and loses them.
+const SENTINEL_POLL: Duration = Duration::from_millis(250);
+/// Besides the seeds, which may all have been replaced since.
+const MAX_LEARNED_NODES: usize = 6;
+
+pub(super) struct Locator {
+    settings: RedisSettings,
+    dialer: Arc<Dialer>,
+    slot: u16,
+    /// The Sentinel that last answered.
+    sentinel: Option<Connection>,
+    learned: Vec<Address>,
+}
+
+impl Locator {
+    pub fn new(settings: &RedisSettings, dialer: Arc<Dialer>, slot: u16) -> Self {
+        Self { settings: settings.clone(), dialer, slot, sentinel: None, learned: Vec::new() }
+    }
+
+    pub async fn connect(&mut self) -> Result<(Address, Connection), Fault> {
+        let master = self.master().await?;
+        let RedisSettings { login, database, .. } = &self.settings;
+        let connection = self.dialer.dial(&master, login, *database).await?;
+        Ok((master, connection))
+    }
+
+    /// Ready when the Sentinels name another master. The other topologies say so in their replies.
+    pub async fn moved_from(&mut self, master: &Address) {
+        if !matches!(self.settings.topology, Topology::Sentinel { .. }) {
+            return std::future::pending().await;
+        }
+        loop {
+            tokio::time::sleep(SENTINEL_POLL).await;
+            if self.master().await.is_ok_and(|named| named != *master) {
+                return;
+            }
+        }
+    }
+
+    async fn master(&mut self) -> Result<Address, Fault> {
+        let (dialer, login) = (&*self.dialer, &self.settings.login);
+        match &self.settings.topology {
+            Topology::Single(address) => Ok(address.clone()),
+            Topology::Sentinel { sentinels, master } => {
+                if let Some(known) = self.sentinel.take()
+                    && let Ok((address, known)) = ask_sentinel(known, master).await
+                {
+                    self.sentinel = Some(known);
+                    return Ok(address);
+                }
+                let all = sentinels.iter().map(|(address, own)| {
+                    let ask = async move |login| {
+                        ask_sentinel(dialer.dial(address, login, 0).await?, master).await
+                    };
+                    async move {
+                        match ask(own).await {
+                            Err(Fault::Credentials) if own.password.is_none() => ask(login).await,
+                            answer => answer,
+                        }
+                    }
+                    .boxed()
+                });
+                let (address, sentinel) = first_answer(all).await?;
+                self.sentinel = Some(sentinel);
+                Ok(address)
+            }
+            Topology::Cluster { seeds, .. } => {
+                let learned = self.learned.iter().filter(|node| !seeds.contains(node));
+                let all =
+                    seeds.iter().chain(learned).map(|node| ask_node(dialer, node, login).boxed());
+                let ranges = first_answer(all).await?;
+                let nodes = ranges.iter().flat_map(|range| &range.nodes);
+                self.learned = nodes.take(MAX_LEARNED_NODES).cloned().collect();
+                self.learned.dedup();
+                let own = ranges.into_iter().find(|range| range.slots.contains(&self.slot));
+                (own.and_then(|range| range.nodes.into_iter().next()))
+                    .ok_or(Fault::NoMaster("no node serves its slot"))
+            }
+        }
+    }
+}
+
+/// All are asked at once, so that one that is frozen delays nothing.
+async fn first_answer<T>(
+    all: impl Iterator<Item = impl Future<Output = Result<T, Fault>> + Unpin>,
+) -> Result<T, Fault> {
+    let all: Vec<_> = all.collect();
+    if all.is_empty() {
+        return Err(Fault::NoMaster("there is no server to ask"));
+    }
+    select_ok(all).await.map(|(answer, _)| answer)
+}
+
+async fn ask_sentinel(
+    mut sentinel: Connection,
+    master: &str,
+) -> Result<(Address, Connection), Fault> {
+    let mut question = Cmd::new();
+    question.arg("SENTINEL").arg("GET-MASTER-ADDR-BY-NAME").arg(master);
+    let answer: Option<(String, u16)> = sentinel.ask(question).await?;
+    let (host, port) = answer.ok_or(Fault::NoMaster("the Sentinels know none of that name"))?;
+    Ok((Address { host, port }, sentinel))
+}
+
+struct SlotRange {
+    slots: std::ops::RangeInclusive<u16>,
+    /// The master first.
+    nodes: Vec<Address>,
+}
+
+async fn ask_node(dialer: &Dialer, node: &Address, login: &Login) -> Result<Vec<SlotRange>, Fault> {
+    let mut question = Cmd::new();
+    question.arg("CLUSTER").arg("SLOTS");
+    let ranges: Vec<Vec<Value>> = dialer.dial(node, login, 0).await?.ask(question).await?;
+    let ranges: Option<Vec<_>> = ranges.into_iter().map(|range| slot_range(range, node)).collect();
+    ranges.filter(|ranges| !ranges.is_empty()).ok_or(Fault::NoMaster("it has no slots yet"))
+}
+
+/// First slot, last slot, then for each node: host, port, and more that we do not need.
+fn slot_range(range: Vec<Value>, asked: &Address) -> Option<SlotRange> {
+    let mut fields = range.into_iter();
+    let mut slot = || from_redis_value::<u16>(fields.next()?).ok();
+    let slots = slot()?..=slot()?;
+    let nodes = fields.map(|node| {
+        let mut fields = node.into_sequence().ok()?.into_iter();
+        let host = from_redis_value::<Option<String>>(fields.next()?).ok()?;
+        // A node that does not know its own address means the one that we used.
+        let host = host.filter(|host| !host.is_empty()).unwrap_or_else(|| asked.host.clone());
+        Some(Address { host, port: from_redis_value(fields.next()?).ok()? })
+    });
+    Some(SlotRange { slots, nodes: nodes.collect::<Option<_>>()? })
+}
