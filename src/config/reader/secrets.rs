@@ -13,8 +13,24 @@ const SECRET_KEYS: [&str; 7] = ["pas", "psw", "pwd", "word", "secret", "token", 
 const NAMING_SECTIONS: [&str; 4] = ["limits:", "identities:", "upstreams:", "routes:"];
 
 /// Under `store`, the values of these keys alone are shown.
-const PLAIN_STORE_KEYS: [&str; 7] =
-    ["store", "url", "username", "prefix", "timeout", "memory", "max_budgets"];
+const PLAIN_STORE_KEYS: [&str; 16] = [
+    "sentinel",
+    "master",
+    "cluster",
+    "shards",
+    "gateways",
+    "tls",
+    "ca",
+    "cert",
+    "key",
+    "store",
+    "url",
+    "username",
+    "prefix",
+    "timeout",
+    "memory",
+    "max_budgets",
+];
 
 pub struct Masked {
     pub text: String,

@@ -9,6 +9,7 @@ mod identities;
 mod limits;
 mod listen;
 mod pairs;
+mod redis_url;
 mod routes;
 mod rules;
 mod server;

@@ -1,12 +1,15 @@
 //! `store`: where usage is kept. No message here quotes a value, since any may hold a password.
 
-use percent_encoding::percent_decode_str;
-use url::Host;
-
+use super::redis_url::RedisUrl;
+use super::tls;
 use crate::config::reader::{Block, Value};
-use crate::store::{Address, Login, Password, RedisSettings, StoreSettings};
+use crate::store::{Login, Password, RedisSettings, StoreSettings, Topology};
+use crate::tls::ClientTls;
 
-const KEYS: &[&str] = &["url", "username", "password", "prefix", "timeout", "memory"];
+const KEYS: &[&str] = &[
+    "url", "sentinel", "master", "cluster", "shards", "username", "password", "tls", "prefix",
+    "timeout", "gateways", "memory",
+];
 const MEMORY_KEYS: &[&str] = &["max_budgets"];
 
 pub fn read(value: Value<'_>) -> Option<StoreSettings> {
@@ -32,19 +35,82 @@ pub fn read(value: Value<'_>) -> Option<StoreSettings> {
 
 fn redis(block: Block<'_>) -> Option<RedisSettings> {
     let text = |key| Some(block.get(key)?.text()?.into_owned()).filter(|text| !text.is_empty());
-    let (username, password) = (text("username"), text("password"));
+    let (username, password) = (text("username"), text("password").map(Password));
     let prefix = block.get("prefix").and_then(|value| value.parse_with(prefix));
     let timeout = block.get("timeout").and_then(Value::timeout);
-    let url = block.require("url")?.parse_with(redis_url)?;
+    let gateways = block.get("gateways").and_then(|count| count.count_in(1..=100_000));
+    let certificates = block.get("tls").and_then(|value| Some((value, tls::client(value)?)));
+
+    let (topology, first) = topology(block)?;
+    let tls = match certificates {
+        Some((value, _)) if !first.is_secure => value.refuse(
+            "`tls` is for `rediss://`, and this store is in the clear",
+            "write rediss://",
+        )?,
+        Some((_, certificates)) => Some(certificates),
+        None => first.is_secure.then(ClientTls::default),
+    };
+    // What a Sentinel's URL says is the Sentinel's own.
+    let login =
+        if matches!(topology, Topology::Sentinel { .. }) { Login::default() } else { first.login };
+    let default = RedisSettings::of(topology);
     Some(RedisSettings {
+        database: first.database.into(),
         login: Login {
-            username: username.or(url.login.username),
-            password: password.map(Password).or(url.login.password),
+            username: username.or(login.username),
+            password: password.or(login.password),
         },
-        prefix: prefix.unwrap_or(url.prefix),
-        timeout: timeout.unwrap_or(url.timeout),
-        ..url
+        tls,
+        prefix: prefix.unwrap_or(default.prefix),
+        timeout: timeout.unwrap_or(default.timeout),
+        gateways: gateways.unwrap_or(default.gateways),
+        topology: default.topology,
     })
+}
+
+/// With the first of its URLs, which stands for all of them.
+fn topology(block: Block<'_>) -> Option<(Topology, RedisUrl)> {
+    let mut forms =
+        ["url", "sentinel", "cluster"].into_iter().filter(|key| block.get(key).is_some());
+    let form = forms.next().unwrap_or("url");
+    for other in forms {
+        block
+            .get(other)?
+            .report(format!("a store has `{form}` or `{other}`, not both"), "remove one");
+    }
+    for (key, owner) in [("master", "sentinel"), ("shards", "cluster")] {
+        if let Some(value) = block.get(key).filter(|_| form != owner && !block.has_misspelt(owner))
+        {
+            value.report(format!("`{key}` goes with `{owner}`"), "remove it");
+        }
+    }
+    if block.has_misspelt("sentinel") || block.has_misspelt("cluster") {
+        return None;
+    }
+    let servers = block.require(form)?;
+    let port = if form == "sentinel" { 26379 } else { 6379 };
+    let url = |value: Value<'_>| value.parse_with(|text| RedisUrl::parse(text, port));
+    let urls = if form == "url" { vec![url(servers)?] } else { servers.one_or_more(url)? };
+    let first = urls.first()?.clone();
+    if urls.iter().any(|url| (url.is_secure, url.database) != (first.is_secure, first.database)) {
+        return servers.refuse("these URLs differ in their scheme or database", "make them agree");
+    }
+    let topology = match form {
+        "sentinel" => Topology::Sentinel {
+            sentinels: urls.into_iter().map(|url| (url.address, url.login)).collect(),
+            master: block.require("master")?.text()?.into_owned(),
+        },
+        "cluster" if first.database != 0 => servers.refuse("a Cluster has only database 0", "")?,
+        "cluster" if urls.iter().any(|url| url.login != first.login) => servers
+            .refuse("these URLs log in differently", "use `username` and `password` for all")?,
+        "cluster" => {
+            let most = u64::from(RedisSettings::MAX_SHARDS);
+            let shards = block.get("shards").map_or(Some(1), |shards| shards.count_in(1..=most))?;
+            Topology::Cluster { seeds: urls.into_iter().map(|url| url.address).collect(), shards }
+        }
+        _ => Topology::Single(first.address.clone()),
+    };
+    Some((topology, first))
 }
 
 fn prefix(text: &str) -> Result<String, &'static str> {
@@ -52,66 +118,5 @@ fn prefix(text: &str) -> Result<String, &'static str> {
     match (1..=128).contains(&text.len()) && text.bytes().all(allowed) {
         true => Ok(text.into()),
         false => Err("a prefix is 1 to 128 ASCII characters, without spaces or braces"),
-    }
-}
-
-/// Not by a URL parser, which would end a raw password at its first `/` or `#`.
-fn redis_url(text: &str) -> Result<RedisSettings, &'static str> {
-    let rest = match text.split_once("://") {
-        Some((scheme, rest)) if scheme.eq_ignore_ascii_case("redis") => rest,
-        Some(("rediss", _)) => return Err("TLS to Redis is not supported; use redis://"),
-        _ => return Err("a store is `memory` or a URL like redis://127.0.0.1:6379"),
-    };
-    let (credentials, rest) = rest.rsplit_once('@').unwrap_or(("", rest));
-    // A lone word is the password, as it is to redis-cli.
-    let (username, password) = credentials.split_once(':').unwrap_or(("", credentials));
-    let decode = |text| match percent_decode_str(text).decode_utf8() {
-        Ok(text) => Ok(Some(text.into_owned()).filter(|text| !text.is_empty())),
-        Err(_) => Err("a `%` in the user name or password must be written `%25`"),
-    };
-    if rest.contains(['?', '#']) {
-        return Err("a Redis URL takes no options; use the long form, `{url: ..., timeout: ...}`");
-    }
-    let (server, database) = rest.split_once('/').unwrap_or((rest, ""));
-    let database = if database.is_empty() { Ok(0) } else { database.parse::<u32>() };
-    Ok(RedisSettings {
-        database: database.map_err(|_| "a Redis URL ends in a database number, like /0")?.into(),
-        login: Login { username: decode(username)?, password: decode(password)?.map(Password) },
-        ..RedisSettings::at(address(server)?)
-    })
-}
-
-fn address(server: &str) -> Result<Address, &'static str> {
-    let with_port = server.rsplit_once(':').filter(|_| !server.ends_with(']'));
-    let (host, port) = with_port.unwrap_or((server, "6379"));
-    let host = match Host::parse(host).map_err(|_| "the Redis URL has no valid host")? {
-        Host::Ipv6(address) => address.to_string(),
-        host => host.to_string(),
-    };
-    let port = port.parse().ok().filter(|&port| port != 0);
-    Ok(Address { host, port: port.ok_or("the port in a Redis URL is from 1 to 65535")? })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn passwords_work_raw_and_percent_encoded() {
-        for (url, username, password, place) in [
-            ("redis://cache", None, None, "cache:6379/0"),
-            ("redis://[::1]:7000/2", None, None, "[::1]:7000/2"),
-            ("redis://secret@[::1]/", None, Some("secret"), "[::1]:6379/0"),
-            ("redis://:p@s/s#?:%@cache:1/3", None, Some("p@s/s#?:%"), "cache:1/3"),
-            ("redis://me:p%40s%2Fs%23@cache", Some("me"), Some("p@s/s#"), "cache:6379/0"),
-        ] {
-            let redis = redis_url(url).unwrap();
-            assert_eq!(redis.login.username.as_deref(), username);
-            assert_eq!(redis.login.password.map(|password| password.0).as_deref(), password);
-            assert_eq!(
-                format!("{}/{}", redis.topology, redis.database),
-                format!("Redis at {place}")
-            );
-        }
     }
 }

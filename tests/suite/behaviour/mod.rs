@@ -2,7 +2,12 @@
 
 /// Makes a test of each `async fn(Rig)` for each store.
 macro_rules! on_every_store {
-    ($($test:ident),+ $(,)?) => {$(
+    ($($test:ident),+ $(,)?) => {
+    /// For the stores that take seconds to set up.
+    pub(super) async fn one_after_another(rig: &impl AsyncFn(&str) -> Rig) {
+        $(Box::pin($test(rig(stringify!($test)).await)).await;)+
+    }
+    $(
         mod $test {
             use crate::behaviour::Rig;
 
@@ -26,6 +31,7 @@ mod full_memory;
 mod reserves;
 mod rig;
 mod slots;
+mod topologies;
 mod waiting;
 
 pub use rig::*;

@@ -11,6 +11,7 @@ mod port;
 mod process;
 mod raw;
 mod redis;
+mod topologies;
 mod upstream;
 mod wait;
 
@@ -21,5 +22,6 @@ pub use port::ReservedPort;
 pub use raw::{Raw, raw};
 pub use redis::Redis;
 pub use rustix::process::Signal;
+pub use topologies::{Cluster, Sentinels};
 pub use upstream::{Seen, Upstream};
 pub use wait::{PATIENCE, eventually, soon};

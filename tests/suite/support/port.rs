@@ -17,6 +17,19 @@ impl ReservedPort {
         Self(socket)
     }
 
+    /// Two ports `distance` apart, as a Cluster's node needs.
+    pub fn pair(distance: u16) -> [Self; 2] {
+        loop {
+            let first = Self::new();
+            let Some(port) = first.port().checked_add(distance) else { continue };
+            let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+            if socket.bind(&SocketAddr::from((Ipv4Addr::UNSPECIFIED, port)).into()).is_ok() {
+                socket.set_reuse_address(true).unwrap();
+                return [first, Self(socket)];
+            }
+        }
+    }
+
     pub fn port(&self) -> u16 {
         self.0.local_addr().unwrap().as_socket().unwrap().port()
     }

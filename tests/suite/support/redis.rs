@@ -10,6 +10,8 @@ use super::port::ReservedPort;
 use super::process::Process;
 use super::wait::PATIENCE;
 
+const CONFIG: &str = "redis.conf";
+
 pub struct Redis {
     process: Process,
     port: ReservedPort,
@@ -24,7 +26,13 @@ impl Redis {
 
     /// Starts with further arguments, such as `["--requirepass", "secret"]`.
     pub fn start_with(args: &[&str]) -> Self {
-        let (port, folder) = (ReservedPort::new(), TempDir::new().unwrap());
+        Self::start_on(ReservedPort::new(), "", args)
+    }
+
+    /// `config` is the text of its configuration file.
+    pub(super) fn start_on(port: ReservedPort, config: &str, args: &[&str]) -> Self {
+        let folder = TempDir::new().unwrap();
+        std::fs::write(folder.path().join(CONFIG), config).unwrap();
         let args: Vec<_> = args.iter().map(ToString::to_string).collect();
         Self { process: serve(&port, &folder, &args), port, folder, args }
     }
@@ -39,7 +47,11 @@ impl Redis {
 
     /// The default settings for this server.
     pub fn settings(&self) -> RedisSettings {
-        RedisSettings::at(Address { host: "127.0.0.1".into(), port: self.port() })
+        RedisSettings::at(self.address())
+    }
+
+    pub fn address(&self) -> Address {
+        Address { host: "127.0.0.1".into(), port: self.port() }
     }
 
     /// A value for a policy's `store`, so patient that a busy machine cannot look like an outage.
@@ -57,6 +69,11 @@ impl Redis {
     /// Runs one command: `let left: i64 = redis.query(&["PTTL", key])`.
     pub fn query<T: redis::FromRedisValue>(&self, words: &[&str]) -> T {
         redis::Cmd::new().arg(words).query(&mut self.connection()).unwrap()
+    }
+
+    /// Whether its answer to `words`, as text, contains `text`.
+    pub fn says(&self, words: &[&str], text: &str) -> bool {
+        format!("{:?}", self.query::<redis::Value>(words)).contains(text)
     }
 
     /// Every key. Keys need not be text.
@@ -88,9 +105,13 @@ impl Redis {
 fn serve(port: &ReservedPort, folder: &TempDir, args: &[String]) -> Process {
     let program = std::env::var_os("REDIS_SERVER").unwrap_or_else(|| "redis-server".into());
     let mut command = Command::new(program);
-    command.current_dir(folder).args(["--port", &port.port().to_string()]);
-    command.args(["--bind", "127.0.0.1", "--save", ""]).args(args);
+    command.current_dir(folder).arg(CONFIG).args(["--port", &port.port().to_string()]);
+    let is_sentinel = args.iter().any(|arg| arg == "--sentinel");
+    command
+        .args(["--bind", "127.0.0.1"])
+        .args(if is_sentinel { &[][..] } else { &["--save", ""] })
+        .args(args);
     let process = Process::spawn(command);
-    process.wait_for_log("Ready to accept connections");
+    process.wait_for_log(if is_sentinel { "+monitor" } else { "Ready to accept connections" });
     process
 }

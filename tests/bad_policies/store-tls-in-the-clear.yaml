@@ -1,0 +1,4 @@
+upstream: http://127.0.0.1:3000
+store:
+  url: redis://cache
+  tls: {}

@@ -1,0 +1,33 @@
+//! The same timelines through Sentinel and on a Cluster, each under a prefix of its own.
+
+use tollgate::store::{RedisSettings, StoreSettings};
+
+use super::*;
+use crate::support::{Cluster, PATIENCE, Sentinels};
+
+async fn all_on(settings: RedisSettings) {
+    let rig = async |test: &str| {
+        let own =
+            RedisSettings { prefix: test.into(), timeout: PATIENCE.into(), ..settings.clone() };
+        Rig::on(StoreSettings::Redis(own), None).await
+    };
+    algorithms::one_after_another(&rig).await;
+    calendar::one_after_another(&rig).await;
+    counting::one_after_another(&rig).await;
+    reserves::one_after_another(&rig).await;
+    super::slots::one_after_another(&rig).await;
+    waiting::one_after_another(&rig).await;
+}
+
+#[tokio::test]
+async fn sentinel() {
+    let sentinels = Sentinels::start().await;
+    all_on(sentinels.settings()).await;
+}
+
+#[tokio::test]
+async fn cluster() {
+    let cluster = Cluster::start().await;
+    all_on(cluster.settings(1)).await;
+    all_on(cluster.settings(3)).await;
+}

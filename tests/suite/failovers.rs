@@ -1,0 +1,235 @@
+//! The real binary, while its Redis stalls, restarts, fails over or moves its slots.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use futures_util::future::join_all;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+
+use crate::support::{Cluster, Gateway, Redis, Sentinels, Upstream, eventually, get};
+
+const AWAY: &str = "is away";
+const BACK: &str = "is back";
+
+struct Scene {
+    gateway: Gateway,
+    _upstream: Upstream,
+}
+
+impl Scene {
+    /// A thousand an hour for each `X-User`.
+    fn on(store: &str) -> Self {
+        Self::with(store, "limits: {api: {by: header.X-User, rate: 1000/h}}\nalways: api")
+    }
+
+    fn with(store: &str, limits: &str) -> Self {
+        let upstream = Upstream::echo();
+        let policy = format!("upstream: {}\nstore: {{{store}}}\n{limits}", upstream.url());
+        Self { gateway: Gateway::start(&policy), _upstream: upstream }
+    }
+
+    /// Sends that many at once, all of which must get in, and returns the least that was left.
+    async fn spend(&self, requests: usize) -> u64 {
+        let request = |_| self.gateway.send(get("/").header("X-User", "alice"));
+        let replies = join_all((0..requests).map(request)).await;
+        assert!(replies.iter().all(|reply| reply.status == 200), "{replies:?}");
+        replies.iter().map(|reply| reply.number("x-ratelimit-remaining")).min().unwrap()
+    }
+
+    fn said(&self, text: &str) -> usize {
+        self.gateway.log().matches(text).count()
+    }
+
+    async fn until_said(&self, text: &str, times: usize) {
+        eventually(text, async || self.said(text) >= times).await;
+    }
+}
+
+async fn until_replicated(master: &Redis) {
+    let mut connection = master.connection();
+    let keys: Vec<String> = master.query(&["KEYS", "*:api:*"]);
+    // `WAIT` covers what its own connection wrote, and with it all that came before.
+    redis::cmd("EXPIRE").arg(&keys[0]).arg(4_000).exec(&mut connection).unwrap();
+    assert_eq!(redis::cmd("WAIT").arg(1).arg(20_000).query(&mut connection), Ok(1));
+}
+
+#[tokio::test]
+async fn a_redis_that_flaps_refills_nothing_and_charges_nothing_twice() {
+    let redis = Redis::start();
+    let scene = Scene::on(&format!("url: '{}'", redis.url()));
+    for round in 1..=3 {
+        scene.spend(10).await;
+        redis.freeze();
+        scene.spend(10).await;
+        scene.spend(10).await;
+        let outages = scene.said(BACK) + 1;
+        redis.thaw();
+        scene.until_said(BACK, outages).await;
+        assert_eq!(scene.spend(1).await, 1_000 - 31 * round);
+    }
+    assert_eq!(scene.said(AWAY), scene.said(BACK));
+    assert!(scene.gateway.wait_for_log(AWAY).contains("silent for 250ms"));
+}
+
+#[tokio::test]
+async fn a_restart_fails_no_request_and_is_logged_once() {
+    let mut redis = Redis::start();
+    let scene = Scene::on(&format!("url: '{}', timeout: 30s", redis.url()));
+    scene.spend(10).await;
+    redis.query::<()>(&["SAVE"]);
+    redis.kill();
+    scene.spend(10).await;
+    redis.restart();
+    scene.until_said(BACK, 1).await;
+    assert_eq!(scene.spend(1).await, 979);
+    assert_eq!((scene.said(AWAY), scene.said(BACK)), (1, 1));
+}
+
+#[tokio::test]
+async fn a_redis_that_is_still_loading_is_away() {
+    let slowly = ["--key-load-delay", "2000", "--loading-process-events-interval-bytes", "1024"];
+    let mut redis = Redis::start_with(&slowly);
+    let fill = "for n = 1, 1000 do redis.call('SET', n, string.rep(n, 10)) end";
+    redis.query::<()>(&["EVAL", fill, "0"]);
+    redis.query::<()>(&["SAVE"]);
+    let url = redis.url();
+    redis.kill();
+    let address = ("127.0.0.1", redis.port());
+    let loading = std::thread::spawn(move || {
+        redis.restart();
+        redis
+    });
+    eventually("Redis to listen", async || TcpStream::connect(address).await.is_ok()).await;
+    let scene = Scene::on(&format!("url: '{url}', timeout: 30s"));
+    scene.spend(10).await;
+    let _redis = loading.join().unwrap();
+    eventually("Redis to be used", async || scene.said(AWAY) == scene.said(BACK)).await;
+    assert_eq!(scene.spend(1).await, 989);
+    assert!(scene.said(AWAY) <= 1 && scene.said("loading the dataset") == scene.said(AWAY));
+}
+
+#[tokio::test]
+async fn a_dropped_connection_is_replaced_without_an_outage() {
+    let redis = Redis::start();
+    let scene = Scene::on(&format!("url: '{}', timeout: 30s", redis.url()));
+    scene.spend(5).await;
+    redis.query::<()>(&["CLIENT", "KILL", "TYPE", "normal"]);
+    scene.spend(5).await;
+    assert_eq!((scene.spend(1).await, scene.said(AWAY)), (989, 0));
+}
+
+/// Passes bytes to Redis and back. Once told to, it hangs up in place of the next verdicts.
+async fn lossy_relay(redis: u16) -> (u16, Arc<AtomicBool>) {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let (port, armed) = (listener.local_addr().unwrap().port(), Arc::new(AtomicBool::new(false)));
+    let trigger = Arc::clone(&armed);
+    tokio::spawn(async move {
+        loop {
+            let (mut from_gateway, mut to_gateway) =
+                listener.accept().await.unwrap().0.into_split();
+            let (mut from_redis, mut to_redis) =
+                TcpStream::connect(("127.0.0.1", redis)).await.unwrap().into_split();
+            tokio::spawn(async move { tokio::io::copy(&mut from_gateway, &mut to_redis).await });
+            let armed = Arc::clone(&armed);
+            tokio::spawn(async move {
+                let mut reply = [0; 4_096];
+                while let Ok(size @ 1..) = from_redis.read(&mut reply).await
+                    && !(reply[0] == b'$' && armed.swap(false, Ordering::SeqCst))
+                {
+                    to_gateway.write_all(&reply[..size]).await.unwrap();
+                }
+            });
+        }
+    });
+    (port, trigger)
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_reply_that_is_lost_after_the_script_ran_is_charged_once() {
+    let redis = Redis::start();
+    let (port, lose_a_reply) = lossy_relay(redis.port()).await;
+    let scene = Scene::on(&format!("url: 'redis://127.0.0.1:{port}', timeout: 30s"));
+    scene.spend(5).await;
+    lose_a_reply.store(true, Ordering::SeqCst);
+    scene.spend(1).await;
+    assert!(!lose_a_reply.load(Ordering::SeqCst));
+    scene.spend(1).await;
+    assert_eq!(scene.spend(1).await, 992);
+}
+
+#[tokio::test]
+async fn a_sentinel_failover_is_followed() {
+    for is_planned in [true, false] {
+        let mut group = Sentinels::start().await;
+        let scene = Scene::on(&format!("{}, timeout: 30s", group.store()));
+        scene.spend(10).await;
+        until_replicated(&group.master).await;
+        if is_planned {
+            group.sentinels[0].query::<()>(&["SENTINEL", "FAILOVER", "main"]);
+            scene.until_said("has moved", 1).await;
+            scene.spend(10).await;
+        } else {
+            group.master.kill();
+            scene.spend(10).await;
+            scene.until_said(BACK, 1).await;
+        }
+        assert_eq!(scene.spend(1).await, 979);
+        group.replica.query::<()>(&["FLUSHALL"]);
+        assert_eq!(scene.spend(1).await, 999, "the old master is still in use");
+    }
+}
+
+#[tokio::test]
+async fn a_cluster_failover_is_followed() {
+    let mut cluster = Cluster::start().await;
+    let replica = cluster.replicate(1).await;
+    let scene = Scene::on(&format!("{}, timeout: 30s", cluster.store(1)));
+    scene.spend(10).await;
+    replica.query::<()>(&["CLUSTER", "FAILOVER"]);
+    eventually("the failover", async || replica.says(&["ROLE"], "master")).await;
+    assert_eq!((scene.spend(10).await, scene.said(AWAY)), (980, 0));
+
+    let old = &cluster.masters[1];
+    eventually("a replica", async || old.says(&["INFO", "replication"], "master_link_status:up"))
+        .await;
+    until_replicated(&replica).await;
+    drop(replica);
+    scene.spend(10).await;
+    scene.until_said(BACK, 1).await;
+    assert_eq!(scene.spend(1).await, 969);
+}
+
+#[tokio::test]
+async fn limits_on_different_shards_hold_together_while_a_slot_moves() {
+    let cluster = Cluster::start().await;
+    let limits =
+        "limits: {user: {by: header.X-User, rate: 2/h}, address: 41/h}\nalways: [user, address]";
+    let scene = Scene::with(&cluster.store(3), limits);
+    let admitted = async |users: std::ops::Range<u32>| {
+        let mut admitted = 0;
+        for user in users.flat_map(|user| [user; 3]) {
+            let status =
+                scene.gateway.send(get("/").header("X-User", user.to_string())).await.status;
+            assert!(status == 200 || status == 429);
+            admitted += u32::from(status == 200);
+        }
+        admitted
+    };
+    assert_eq!(admitted(0..12).await, 24);
+    for master in &cluster.masters {
+        assert!(master.says(&["KEYS", "*"], ":user:"), "a master has no share of the clients");
+    }
+    cluster.move_slot(2_730, 0, 1, async || assert_eq!(admitted(0..16).await, 8)).await;
+    eventually("the shard", async || scene.said(AWAY) == scene.said(BACK)).await;
+    assert_eq!(admitted(0..30).await, 9);
+    assert_eq!(scene.said("CROSSSLOT"), 0);
+}
+
+#[tokio::test]
+async fn gateways_is_the_count_until_redis_has_been_seen() {
+    let mut redis = Redis::start();
+    redis.kill();
+    let scene = Scene::on(&format!("url: '{}', gateways: 4", redis.url()));
+    assert_eq!(scene.spend(1).await, 249);
+}
