@@ -30,7 +30,9 @@ def until(what: str, holds: Callable[[], bool]) -> None:
 class Node:
     """A server that can be frozen, killed and started again on its port."""
 
-    def __init__(self, stack: ExitStack, config: str, *flags: str, core: int = MEASURED_CORE):
+    def __init__(
+        self, stack: ExitStack, config: str, *flags: str, core: int = MEASURED_CORE
+    ) -> None:
         self.stack, self.flags, self.core = stack, flags, core
         self.folder = Folder(Path(stack.enter_context(tempfile.TemporaryDirectory())))
         self.port = stack.enter_context(reserved_port())

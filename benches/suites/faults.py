@@ -46,6 +46,8 @@ def kill(redis: Deployment) -> None:
     redis.masters[0].kill()
     time.sleep(DOWN)
     redis.masters[0].start()
+    # As a Lua gateway would for itself. Its bare stand-in here cannot.
+    redis.masters[0].redis.call("script", "load", peers.COUNT)
 
 
 def flush_scripts(redis: Deployment) -> None:

@@ -1,7 +1,6 @@
 //! Finds the master of one hash tag: the one server, the Sentinels' choice, or a Cluster's owner.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::select_ok;
@@ -9,10 +8,9 @@ use redis::{Cmd, Value, from_redis_value};
 
 use super::connection::{Connection, Dialer};
 use super::fault::Fault;
+use super::sentinels::Sentinels;
 use crate::store::{Address, Login, RedisSettings, Topology};
 
-/// After a planned failover the old master takes writes for some seconds more, and loses them.
-const SENTINEL_POLL: Duration = Duration::from_millis(250);
 /// Besides the seeds, which may all have been replaced since.
 const MAX_LEARNED_NODES: usize = 6;
 
@@ -20,14 +18,19 @@ pub(super) struct Locator {
     settings: RedisSettings,
     dialer: Arc<Dialer>,
     slot: u16,
-    /// The Sentinel that last answered.
-    sentinel: Option<Connection>,
+    sentinels: Sentinels,
     learned: Vec<Address>,
 }
 
 impl Locator {
     pub fn new(settings: &RedisSettings, dialer: Arc<Dialer>, slot: u16) -> Self {
-        Self { settings: settings.clone(), dialer, slot, sentinel: None, learned: Vec::new() }
+        let sentinels = match &settings.topology {
+            Topology::Sentinel { sentinels, master } => {
+                Sentinels::new(sentinels, master, &settings.login)
+            }
+            _ => Sentinels::new(&[], "", &settings.login),
+        };
+        Self { settings: settings.clone(), dialer, slot, sentinels, learned: Vec::new() }
     }
 
     pub async fn connect(&mut self) -> Result<(Address, Connection), Fault> {
@@ -39,14 +42,9 @@ impl Locator {
 
     /// Ready when the Sentinels name another master. The other topologies say so in their replies.
     pub async fn moved_from(&mut self, master: &Address) {
-        if !matches!(self.settings.topology, Topology::Sentinel { .. }) {
-            return std::future::pending().await;
-        }
-        loop {
-            tokio::time::sleep(SENTINEL_POLL).await;
-            if self.master().await.is_ok_and(|named| named != *master) {
-                return;
-            }
+        match self.settings.topology {
+            Topology::Sentinel { .. } => self.sentinels.moved_from(master, &self.dialer).await,
+            _ => std::future::pending().await,
         }
     }
 
@@ -54,29 +52,7 @@ impl Locator {
         let (dialer, login) = (&*self.dialer, &self.settings.login);
         match &self.settings.topology {
             Topology::Single(address) => Ok(address.clone()),
-            Topology::Sentinel { sentinels, master } => {
-                if let Some(known) = self.sentinel.take()
-                    && let Ok((address, known)) = ask_sentinel(known, master).await
-                {
-                    self.sentinel = Some(known);
-                    return Ok(address);
-                }
-                let all = sentinels.iter().map(|(address, own)| {
-                    let ask = async move |login| {
-                        ask_sentinel(dialer.dial(address, login, 0).await?, master).await
-                    };
-                    async move {
-                        match ask(own).await {
-                            Err(Fault::Credentials) if own.password.is_none() => ask(login).await,
-                            answer => answer,
-                        }
-                    }
-                    .boxed()
-                });
-                let (address, sentinel) = first_answer(all).await?;
-                self.sentinel = Some(sentinel);
-                Ok(address)
-            }
+            Topology::Sentinel { .. } => self.sentinels.master(dialer).await,
             Topology::Cluster { seeds, .. } => {
                 let learned = self.learned.iter().filter(|node| !seeds.contains(node));
                 let all =
@@ -94,7 +70,7 @@ impl Locator {
 }
 
 /// All are asked at once, so that one that is frozen delays nothing.
-async fn first_answer<T>(
+pub(super) async fn first_answer<T>(
     all: impl Iterator<Item = impl Future<Output = Result<T, Fault>> + Unpin>,
 ) -> Result<T, Fault> {
     let all: Vec<_> = all.collect();
@@ -102,17 +78,6 @@ async fn first_answer<T>(
         return Err(Fault::NoMaster("there is no server to ask"));
     }
     select_ok(all).await.map(|(answer, _)| answer)
-}
-
-async fn ask_sentinel(
-    mut sentinel: Connection,
-    master: &str,
-) -> Result<(Address, Connection), Fault> {
-    let mut question = Cmd::new();
-    question.arg("SENTINEL").arg("GET-MASTER-ADDR-BY-NAME").arg(master);
-    let answer: Option<(String, u16)> = sentinel.ask(question).await?;
-    let (host, port) = answer.ok_or(Fault::NoMaster("the Sentinels know none of that name"))?;
-    Ok((Address { host, port }, sentinel))
 }
 
 struct SlotRange {

@@ -11,6 +11,7 @@ mod keys;
 mod link;
 mod locator;
 mod script;
+mod sentinels;
 mod session;
 mod shards;
 mod supervisor;
