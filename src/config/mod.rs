@@ -16,7 +16,6 @@ mod flags;
 mod reader;
 mod sections;
 mod stamp;
-mod streamed;
 
 use std::path::{Path, PathBuf};
 
@@ -90,17 +89,13 @@ impl Config {
 
 /// Loads a policy file.
 pub fn load(path: &Path, overrides: &Overrides) -> Result<Config, Errors> {
-    let folder = path.parent().unwrap_or(path);
-    let reader = Reader::in_folder(folder);
+    let reader = Reader::in_folder(path.parent().unwrap_or(path));
     let name = path.display().to_string();
     match reader.read_file(path, MAX_POLICY) {
         Ok(yaml) => {
             let origin =
                 Origin { path: path.into(), overrides: overrides.clone(), for_proxy: false };
-            Ok(Config {
-                origin: Some(origin),
-                ..read_text(reader, folder, &yaml, &name, overrides)?
-            })
+            Ok(Config { origin: Some(origin), ..read_text(reader, &yaml, &name, overrides)? })
         }
         Err(error) => {
             let mistake = Mistake::new(Place::File, format!("cannot read the policy: {error}"));
@@ -111,18 +106,17 @@ pub fn load(path: &Path, overrides: &Overrides) -> Result<Config, Errors> {
 
 /// Loads a policy that messages call `name`. Its paths are relative to the working directory.
 pub fn from_str(yaml: &str, name: &str, overrides: &Overrides) -> Result<Config, Errors> {
-    read_text(Reader::default(), Path::new(""), yaml, name, overrides)
+    read_text(Reader::default(), yaml, name, overrides)
 }
 
 /// Loads the policy that `tollgate run --upstream URL --limit RATE` stands for.
 pub fn from_flags(flags: &Flags, overrides: &Overrides) -> Result<Config, Errors> {
     let policy = Ok(flags.as_policy());
-    read_tree(Reader::default(), Path::new(""), policy, "", "the command line", overrides)
+    read_tree(Reader::default(), policy, "", "the command line", overrides)
 }
 
 fn read_text(
     reader: Reader,
-    folder: &Path,
     yaml: &str,
     name: &str,
     overrides: &Overrides,
@@ -132,25 +126,22 @@ fn read_text(
         true => Err(Mistake::new(Place::File, format!("the policy is larger than {MAX_POLICY}"))),
         false => reader::parse(yaml, &reader),
     };
-    read_tree(reader, folder, tree, yaml, name, overrides)
+    read_tree(reader, tree, yaml, name, overrides)
 }
 
 fn read_tree(
     reader: Reader,
-    folder: &Path,
     tree: Result<Node, Mistake>,
     source: &str,
     name: &str,
     overrides: &Overrides,
 ) -> Result<Config, Errors> {
-    let (config, streamed) = streamed::within(folder, || {
-        let mut root = tree.map_err(|mistake| reader.report(mistake)).ok()?;
+    let config = tree.map_err(|mistake| reader.report(mistake)).ok().and_then(|mut root| {
         sections::check_outline(reader.value("", &root))?;
         overrides.apply(&mut root);
         sections::read(reader.value("", &root))
     });
-    let (mistakes, mut files) = reader.finish();
-    files.extend(streamed);
+    let (mistakes, files) = reader.finish();
     match config {
         Some(config) if mistakes.is_empty() => Ok(Config { name: name.into(), files, ..config }),
         _ => Err(Errors::new(name, source, mistakes, files)),

@@ -14,12 +14,13 @@ use std::sync::Arc;
 pub use self::decision::{Decision, Refusal};
 use self::fallback::Fallback;
 use self::leases::Leases;
+use self::permit::Place;
 pub use self::permit::{Permit, Reserved};
 pub use self::queues::DEFAULT_MAX_WAITING;
 use self::queues::Queues;
 use self::remembered::Remembered;
 use crate::clock::Clock;
-use crate::limit::{Charges, Op, Verb};
+use crate::limit::{Charges, Op, Outcome, Verb};
 use crate::store::{RedisStore, StartError, Store, StoreSettings};
 
 /// One for a process. It outlives reloads, and with it the usage that it holds.
@@ -81,6 +82,29 @@ impl Engine {
             (Err(_), Some((redis, remote))) => remote.fallback.peek(op, redis.gateways()),
             (Err(_), None) => Decision::default(),
         }
+    }
+
+    /// The refusal that these charges would meet now, without taking any that fit.
+    pub async fn refusal_ahead(&self, mut charges: Charges) -> Option<Refusal> {
+        charges.retain(|charge| charge.terms.binds() && charge.terms.wait.is_none());
+        let decision = if charges.is_empty() { return None } else { self.peek(charges).await };
+        decision.decisive().is_some().then(|| self.refuse(decision))
+    }
+
+    /// Makes a decision final, and starts the bans that the store has not.
+    fn refuse(&self, mut decision: Decision) -> Refusal {
+        let due = decision.refusing().filter(|(charge, verdict)| {
+            charge.terms.ban.is_some()
+                && !charge.terms.counts()
+                && verdict.outcome != Outcome::Banned
+        });
+        for charge in due.map(|(charge, _)| charge.clone()).collect::<Charges>() {
+            let place = if self.store.is_up() { Place::Store } else { Place::Fallback(None) };
+            self.follow_up(Op::of(Verb::Ban, charge.clone()), &place);
+            let ban = charge.terms.ban.unwrap_or_default();
+            decision.revise(&charge, |verdict| verdict.banned(ban, &charge));
+        }
+        if decision.decisive().is_some() { Refusal::Limited(decision) } else { Refusal::StoreAway }
     }
 
     /// Frees the slots that are still held, and returns once the store has run what was queued.

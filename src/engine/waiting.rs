@@ -5,11 +5,10 @@
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
 
-use super::permit::Place;
 use super::queues::{Ahead, Spot};
 use super::{Decision, Engine, Permit, Refusal};
 use crate::clock::{Micros, Span};
-use crate::limit::{Algorithm, Charge, Charges, Op, Outcome, Rule, Verb, Verdict};
+use crate::limit::{Algorithm, Charge, Charges, Outcome, Rule, Verdict};
 
 /// Another gateway frees a slot without telling this one, so the first in line keeps asking.
 const POLL: Span = Span::millis(20);
@@ -69,7 +68,7 @@ impl Waiter<'_> {
         match self.engine.attempt(self.charges.clone()).await {
             Err(Refusal::Limited(decision)) => match self.obstacle(&decision) {
                 Some(obstacle) => Continue(obstacle),
-                None => Break(self.refuse(decision).await),
+                None => Break(Err(self.engine.refuse(decision))),
             },
             answer => Break(answer),
         }
@@ -85,7 +84,7 @@ impl Waiter<'_> {
             let outlook = self.outlook(index, ahead.units).await;
             if spot.is_none() || self.obstacle(&outlook).is_none() {
                 drop(spot);
-                return Break(self.refuse(outlook).await);
+                return Break(Err(self.engine.refuse(outlook)));
             }
         }
         let Some(spot) = spot else { return Break(Err(Refusal::StoreAway)) };
@@ -97,7 +96,7 @@ impl Waiter<'_> {
             () = clock.sleep(deadline + Span::micros(1) - clock.now()) => {
                 let behind = self.engine.queues.ahead(charge).map_or(0, |line| line.units);
                 let outlook = self.outlook(index, behind.saturating_sub(charge.cost)).await;
-                return Break(self.refuse(outlook).await);
+                return Break(Err(self.engine.refuse(outlook)));
             }
         };
         if ahead.units > 0 {
@@ -174,26 +173,6 @@ impl Waiter<'_> {
             false => delayed(verdict, own.terms.rule(), rounds),
         });
         outlook
-    }
-
-    /// Starts the bans that were put off while the request might still get in.
-    async fn refuse(&self, mut decision: Decision) -> Answer {
-        let due = decision.refusing().filter(|(charge, verdict)| {
-            let terms = &charge.terms;
-            terms.ban.is_some() && !terms.counts() && verdict.outcome != Outcome::Banned
-        });
-        for charge in due.map(|(charge, _)| charge.clone()).collect::<Charges>() {
-            let place =
-                if self.engine.store.is_up() { Place::Store } else { Place::Fallback(None) };
-            self.engine.follow_up(Op::of(Verb::Ban, charge.clone()), &place);
-            let ban = charge.terms.ban.unwrap_or_default();
-            decision.revise(&charge, |verdict| verdict.banned(ban, &charge));
-        }
-        Err(if decision.decisive().is_some() {
-            Refusal::Limited(decision)
-        } else {
-            Refusal::StoreAway
-        })
     }
 }
 

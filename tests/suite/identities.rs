@@ -29,9 +29,11 @@ async fn expect(gateway: &Gateway, status: u16, calls: impl IntoIterator<Item = 
 fn the_documented_table_loads() {
     let page = fs::read_to_string("docs/identity.md").unwrap();
     let block = |kind| page.split_once(kind).unwrap().1.split_once("```").unwrap().0;
+    let mut blocks = page.split("```").filter_map(|block| block.strip_prefix("yaml\n"));
+    let policy = blocks.find(|policy| policy.contains("tables:"));
     let folder = TempDir::new().unwrap();
     fs::write(folder.path().join("keys.csv"), block("```csv\n")).unwrap();
-    fs::write(folder.path().join("policy.yaml"), block("```yml\n")).unwrap();
+    fs::write(folder.path().join("policy.yaml"), policy.unwrap()).unwrap();
     let config = config::load(&folder.path().join("policy.yaml"), &Overrides::default()).unwrap();
     assert!(config.sources.tables[0].rows.find(b"k_live_81f2").is_some());
 }

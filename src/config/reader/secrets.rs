@@ -12,8 +12,14 @@ const SECRET_KEYS: [&str; 7] = ["pas", "psw", "pwd", "word", "secret", "token", 
 /// Here the keys are the author's own names, and `auth: 5/min` is no secret.
 const NAMING_SECTIONS: [&str; 4] = ["limits:", "identities:", "upstreams:", "routes:"];
 
-/// Under `store`, the values of these keys alone are shown.
-const PLAIN_STORE_KEYS: [&str; 16] = [
+/// Under `store` and `jwt`, the values of these keys alone are shown.
+const PLAIN_KEYS: [&str; 22] = [
+    "jwt",
+    "issuer",
+    "audience",
+    "from",
+    "jwks",
+    "public_key",
     "sentinel",
     "master",
     "cluster",
@@ -50,7 +56,7 @@ impl Masked {
         };
         let mut ranges = secret_values(line, is_secret);
         ranges.extend(credentials(line));
-        ranges.extend(stray_value(line).filter(|_| is_in("store")));
+        ranges.extend(stray_value(line).filter(|_| is_in("store") || is_in("jwt:")));
         Self::new(line, ranges)
     }
 
@@ -120,7 +126,7 @@ fn password_without_host(line: &str) -> Option<Range<usize>> {
 /// The value of a key that is not known to be plain, or a whole line that has no key.
 fn stray_value(line: &str) -> Option<Range<usize>> {
     let (key, value) = line.split_once(':').unwrap_or(("", line));
-    let is_plain = PLAIN_STORE_KEYS.contains(&key.trim());
+    let is_plain = PLAIN_KEYS.contains(&key.trim());
     (!is_plain).then_some(line.len() - value.trim_start().len()..line.len())
 }
 

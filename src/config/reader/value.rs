@@ -9,6 +9,7 @@ use std::str::FromStr;
 use super::tree::{Kind, Node};
 use super::{Mistake, Place, Reader, block, variables, without_bom};
 use crate::clock::Span;
+use crate::config::Stamp;
 use crate::units::{Count, Rate, Size, UnitError};
 
 const MAX_LIST_FILE: Size = Size(64 << 20);
@@ -177,6 +178,13 @@ impl<'a> Value<'a> {
                 self.refuse(message, "a path is relative to the policy file")
             }
         }
+    }
+
+    /// A file that is too large to be read whole here. The load depends on it all the same.
+    pub fn large_file(self) -> Option<Stamp> {
+        let stamp = Stamp::of(&self.reader.folder.join(&*self.text()?));
+        self.reader.files.borrow_mut().push(stamp.clone());
+        Some(stamp)
     }
 
     /// Hands `read` each line of the file that this names, without `#` comments and blank lines.

@@ -8,10 +8,9 @@ use http_body::Body;
 use tower::{BoxError, Service};
 
 use super::{Gathered, Lack, identify};
-use crate::engine::{Engine, Refusal, Reserved};
+use crate::engine::Refusal;
 use crate::gateway::Snapshot;
 use crate::identity::{Fields, ReadAhead};
-use crate::limit::Charges;
 use crate::middleware::{Context, refusal};
 use crate::problem::{Dialect, Problem};
 
@@ -53,7 +52,9 @@ where
                 got.key = true;
             }
             Lack::Body(certain) => {
-                if let Some(refused) = refusal_ahead(&snapshot.engine, *certain).await {
+                // Answered here: the limit layer would admit it if a unit came back meanwhile, and
+                // then the limits that read its body would not have counted it.
+                if let Some(refused) = snapshot.engine.refusal_ahead(*certain).await {
                     return Ok(Some((refused, snapshot)));
                 }
                 let max = snapshot.server.max_body_read;
@@ -64,28 +65,4 @@ where
         lacking = identify(request, &got)?;
     }
     Ok(None)
-}
-
-/// The refusal that these charges would meet now, whatever else the request is charged.
-///
-/// It is answered here. The limit layer would admit the request if a unit came back meanwhile, and
-/// then the limits that read its body would not have counted it.
-async fn refusal_ahead(engine: &Arc<Engine>, mut charges: Charges) -> Option<Refusal> {
-    charges.retain(|charge| charge.terms.binds() && charge.terms.wait.is_none());
-    if charges.is_empty() {
-        return None;
-    }
-    let decision = engine.peek(charges).await;
-    decision.refusing().next()?;
-    if !decision.refusing().any(|(charge, _)| charge.terms.bans_on_refusal()) {
-        return Some(Refusal::Limited(decision));
-    }
-    // Only a real try starts a ban.
-    match engine.admit(decision.iter().map(|(charge, _)| charge.clone()).collect()).await {
-        Ok(mut permit) => {
-            permit.settle(|_| Reserved::Cost(0));
-            None
-        }
-        Err(refused) => Some(refused),
-    }
 }

@@ -6,9 +6,9 @@ use std::sync::{Arc, Weak};
 use indexmap::IndexSet;
 use parking_lot::Mutex;
 
+use crate::config::Stamp;
 use crate::config::reader::{Block, Names, Value};
 use crate::config::sections::identities::Identities;
-use crate::config::{Stamp, streamed};
 use crate::identity::Table;
 use crate::identity::table::{KeyForm, Rows, TableError};
 use crate::policy::Source;
@@ -64,7 +64,7 @@ fn table<'a>(
 }
 
 fn rows(file: Value<'_>, form: KeyForm) -> Option<Arc<Rows>> {
-    let stamp = streamed::locate(&file.text()?);
+    let stamp = file.large_file()?;
     let path = stamp.path().display();
     match load(&stamp, form) {
         Ok(rows) => return Some(rows),
