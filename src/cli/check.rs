@@ -227,7 +227,7 @@ routes:
         let config = config::from_str(yaml, "test", &Overrides::default()).unwrap();
         let expected = "\
 listen  127.0.0.1:8080
-store   redis://cache:6379/0, prefix tollgate, timeout 250ms
+store   Redis at cache:6379, database 0, prefix tollgate, timeout 250ms
 
 LIMIT  RATE     ALGORITHM                BY                                   NOTES
 flood  50/s     token_bucket, burst 100  ip

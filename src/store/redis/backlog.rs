@@ -40,13 +40,22 @@ pub(super) struct Batch {
     pub jobs: Vec<Job>,
 }
 
+impl Batch {
+    /// Tells those who wait that no verdict will come. Only chores are left.
+    fn give_up(&mut self, receipt: &Receipt) {
+        for job in self.jobs.extract_if(.., |job| !job.is_chore()) {
+            job.finish(Err(StoreError::Unknown(receipt.clone())));
+        }
+    }
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Backlog {
     pub waiting: VecDeque<Job>,
     /// Redis answers in order. A heartbeat is a batch without jobs.
     pub in_flight: VecDeque<Batch>,
     pub last_serial: u64,
-    /// Batches whose replies were lost, with only their chores left in them.
+    /// Batches whose replies were lost.
     doubts: Vec<(Batch, Receipt)>,
 }
 
@@ -58,29 +67,26 @@ impl Backlog {
 
     /// The connection is gone, and with it the replies to what was in flight.
     pub fn lose_replies(&mut self) {
-        for mut batch in self.in_flight.drain(..).filter(|batch| !batch.jobs.is_empty()) {
-            let receipt = Receipt::default();
-            for job in batch.jobs.extract_if(.., |job| !job.is_chore()) {
-                job.finish(Err(StoreError::Unknown(receipt.clone())));
-            }
-            self.doubts.push((batch, receipt));
-        }
+        let lost = self.in_flight.drain(..).filter(|batch| !batch.jobs.is_empty());
+        self.doubts.extend(lost.map(|batch| (batch, Receipt::default())));
     }
 
     /// `stored` is the serial number of the last batch that Redis has run.
     pub fn resolve_doubts(&mut self, stored: Option<u64>) {
-        while let Some((batch, receipt)) = self.doubts.pop() {
+        while let Some((mut batch, receipt)) = self.doubts.pop() {
             let may_have_expired = || Span::from(batch.sent.elapsed()) >= RECEIPT_LIFE;
             let ran = stored.map_or_else(may_have_expired, |last| batch.serial <= last);
             let _ = receipt.0.set(ran);
-            if !ran {
-                self.send_again(batch.jobs);
+            match ran {
+                true => batch.give_up(&receipt),
+                false => self.send_again(batch.jobs),
             }
         }
     }
 
     /// Redis is away: nobody waits for it, and chores are kept for its return.
     pub fn turn_away_waiting(&mut self) {
+        self.doubts.iter_mut().for_each(|(batch, receipt)| batch.give_up(receipt));
         for job in std::mem::take(&mut self.waiting) {
             self.turn_away(job);
         }
