@@ -8,6 +8,7 @@ pub mod units;
 pub mod limit;
 
 pub mod body;
+pub mod metrics;
 pub mod problem;
 pub mod tls;
 
@@ -26,6 +27,8 @@ pub mod config;
 pub mod gateway;
 
 pub mod middleware;
+
+pub mod admin;
 
 pub mod server;
 

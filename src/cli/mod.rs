@@ -2,6 +2,7 @@
 
 mod args;
 mod check;
+mod client;
 mod logging;
 
 use std::io::{self, ErrorKind, Write as _};

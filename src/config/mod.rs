@@ -21,10 +21,11 @@ use std::path::{Path, PathBuf};
 
 pub use flags::{Flags, Overrides};
 pub use reader::Errors;
-pub use sections::{Listener, ServerSettings};
+pub use sections::{AdminSettings, Listener, ServerSettings};
 pub use stamp::Stamp;
 
 use crate::identity::{Sources, Trust};
+use crate::metrics::LogTarget;
 use crate::policy::Policy;
 use crate::store::StoreSettings;
 use crate::units::Size;
@@ -46,6 +47,8 @@ pub struct Config {
     pub store: StoreSettings,
     pub listen: Vec<Listener>,
     pub server: ServerSettings,
+    pub admin: Option<AdminSettings>,
+    pub access_log: Option<LogTarget>,
     /// Every file that was read for this, the policy first.
     pub files: Vec<Stamp>,
     /// `None` unless it came from a file.

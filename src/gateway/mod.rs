@@ -1,5 +1,6 @@
 //! What all requests share: the engine, and the current snapshot of the policy.
 
+mod clients;
 mod reload;
 
 use std::sync::Arc;
@@ -10,9 +11,10 @@ use arc_swap::ArcSwap;
 pub use self::reload::ReloadError;
 use self::reload::Reloading;
 use crate::clock::Clock;
-use crate::config::{Config, Listener, ServerSettings};
+use crate::config::{AdminSettings, Config, Listener, ServerSettings};
 use crate::engine::Engine;
 use crate::identity::{Room, Sources, Trust};
+use crate::metrics::Metrics;
 use crate::policy::Policy;
 use crate::store::{StartError, StoreSettings};
 use crate::upstream::{Upstream, UpstreamSettings};
@@ -41,6 +43,9 @@ pub struct Snapshot {
     pub store: StoreSettings,
     pub listen: Vec<Listener>,
     pub server: ServerSettings,
+    pub admin: Option<AdminSettings>,
+    /// They outlive reloads.
+    pub metrics: Arc<Metrics>,
 }
 
 impl Snapshot {
@@ -66,6 +71,8 @@ impl Snapshot {
             store: config.store,
             listen: config.listen,
             server: config.server,
+            admin: config.admin,
+            metrics: before.map(|before| Arc::clone(&before.metrics)).unwrap_or_default(),
         }
     }
 }

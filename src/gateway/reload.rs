@@ -79,6 +79,7 @@ fn fixed_keys_changed(running: &Snapshot, new: &Config) -> Vec<&'static str> {
     let changes = [
         ("`listen`", addresses(&running.listen) != addresses(&new.listen)),
         ("`store`", !running.store.is_same_store(&new.store)),
+        ("`admin`", running.admin != new.admin),
         ("`server.workers`", running.server.workers != new.server.workers),
     ];
     changes.into_iter().filter_map(|(key, changed)| changed.then_some(key)).collect()

@@ -3,11 +3,14 @@
 
 mod support;
 
+mod admin;
 mod bad_policies;
 mod behaviour;
 mod clients;
 mod command;
 mod conditions;
+mod dashboard;
+mod deploy;
 mod docs;
 mod failovers;
 mod fleet;
@@ -15,7 +18,9 @@ mod headers;
 mod identities;
 mod library;
 mod listeners;
+mod observing;
 mod outages;
+mod overrides;
 mod properties;
 mod proxy;
 mod recipes;

@@ -3,6 +3,8 @@
 //! A section that meets a mistake reports it and goes on with a default, so that the rest is still
 //! checked. The result of such a load is thrown away.
 
+mod access_log;
+mod admin;
 mod conditions;
 mod headers;
 mod identities;
@@ -21,6 +23,7 @@ mod tls;
 mod trust;
 mod upstreams;
 
+pub use admin::AdminSettings;
 pub use listen::Listener;
 pub use server::ServerSettings;
 
@@ -47,6 +50,8 @@ const KEYS: &[&str] = &[
     "ipv6_prefix",
     "headers",
     "server",
+    "admin",
+    "access_log",
     "jwt",
     "tables",
     "refusal",
@@ -113,6 +118,8 @@ pub fn read(root: Value<'_>) -> Option<Config> {
         store: top.get("store").and_then(store::read).unwrap_or_default(),
         listen: listen.unwrap_or(vec![Listener::default()]),
         server: top.get("server").and_then(server::read).unwrap_or_default(),
+        admin: top.get("admin").and_then(admin::read),
+        access_log: top.get("access_log").and_then(access_log::read),
         files: Vec::new(),
         origin: None,
     })

@@ -1,0 +1,1 @@
+//! `/api/client/*` and `/api/overrides`.
