@@ -1,4 +1,68 @@
-//! The admin listener.
+//! The admin listener: probes, metrics, the dashboard, and the JSON API behind a guard.
 
 mod clients;
+mod connections;
 mod dashboard;
+mod guard;
+mod messages;
+mod status;
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::middleware::{from_fn, from_fn_with_state, map_response};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use http::StatusCode;
+use serde_json::{Value, json};
+
+pub(crate) use connections::Connections;
+
+use crate::config::AdminSettings;
+use crate::gateway::{Gateway, ReloadError};
+use crate::problem::{Dialect, Problem};
+
+fn router(gateway: Arc<Gateway>, settings: AdminSettings) -> Router {
+    // A request meets the layers from the last to the first.
+    let api = Router::new()
+        .route("/api/status", get(status::show))
+        .route("/api/reload", post(reload))
+        .route_layer(from_fn(messages::read_body))
+        .route_layer(from_fn_with_state(settings, guard::check));
+    Router::new()
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(ready))
+        .merge(api)
+        .fallback(async || Problem::new(StatusCode::NOT_FOUND, "There is nothing at this path."))
+        .layer(map_response(messages::finish))
+        .with_state(gateway)
+}
+
+/// The store has no say: without it the gateway still serves, and still limits.
+async fn ready(State(gateway): State<Arc<Gateway>>) -> Result<&'static str, Problem> {
+    match gateway.is_draining() {
+        true => Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "The gateway is stopping.")),
+        false => Ok("ready\n"),
+    }
+}
+
+async fn reload(State(gateway): State<Arc<Gateway>>) -> Result<Json<Value>, Problem> {
+    // In a task of its own, so that a caller who hangs up does not leave it half done.
+    let reloaded = tokio::spawn(async move { gateway.reload().await }).await;
+    let Err(error) = reloaded.unwrap_or_else(|stopped| Err(stopped.into())) else {
+        return Ok(Json(json!({"reloaded": true})));
+    };
+    let status = match error {
+        ReloadError::Policy(_) => StatusCode::UNPROCESSABLE_ENTITY,
+        ReloadError::NoFile | ReloadError::NeedsRestart(_) => StatusCode::CONFLICT,
+        ReloadError::Interrupted(_) => StatusCode::INTERNAL_SERVER_ERROR,
+    };
+    Err(Problem::new(status, error.to_string()))
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        self.answer(Dialect::Http)
+    }
+}

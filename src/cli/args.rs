@@ -57,11 +57,19 @@ pub(super) struct PolicyArgs {
     /// In place of the policy's: memory, or a redis:// URL
     #[arg(long)]
     store: Option<String>,
+
+    /// Where to serve the dashboard, metrics and API, such as 9090; the policy's token stays
+    #[arg(long, value_name = "ADDRESS")]
+    admin: Option<String>,
 }
 
 impl PolicyArgs {
     pub fn overrides(&self) -> Overrides {
-        Overrides { listen: self.listen.clone(), store: self.store.clone() }
+        Overrides {
+            listen: self.listen.clone(),
+            store: self.store.clone(),
+            admin: self.admin.clone(),
+        }
     }
 }
 

@@ -45,6 +45,10 @@ fn settings(config: &Config) -> Vec<[String; 2]> {
     };
     let listen = join(config.listen.iter().map(|listener| listener.address), ", ");
     let mut rows = vec![["listen".into(), listen], ["store".into(), store]];
+    rows.extend(config.admin.iter().map(|admin| {
+        let token = if admin.token.is_some() { "with" } else { "without" };
+        ["admin".into(), format!("{}, {token} a token", admin.address)]
+    }));
     let (origins, telling) = (config.policy.origins(), config.policy.telling());
     rows.extend(origins.token.iter().map(|from| ["jwt".into(), format!("from {from}")]));
     rows.extend(

@@ -7,6 +7,8 @@ use super::reader::Node;
 pub struct Overrides {
     pub listen: Option<String>,
     pub store: Option<String>,
+    /// Replaces the address alone: the policy's token still guards the API.
+    pub admin: Option<String>,
 }
 
 impl Overrides {
@@ -17,6 +19,12 @@ impl Overrides {
             if let Some(text) = text {
                 root.set(key, Node::flag(flag, text));
             }
+        }
+        if let Some(address) = &self.admin {
+            let mut admin =
+                root.take("admin").filter(Node::is_map).unwrap_or_else(|| Node::map([]));
+            admin.set("listen", Node::flag("--admin", address));
+            root.set("admin", admin);
         }
     }
 }

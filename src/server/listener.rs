@@ -8,12 +8,20 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use socket2::{Domain, Socket, Type};
 use tokio::net::{TcpListener, TcpStream};
 
+use super::ServerError;
+
 /// The system lowers it to its own maximum.
 const BACKLOG: i32 = 65_535;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
+/// Returns the address too, with the real port in place of 0.
+pub(super) fn open(address: SocketAddr) -> Result<(SocketAddr, TcpListener), ServerError> {
+    let bound = bind(address).and_then(|bound| Ok((bound.local_addr()?, bound)));
+    bound.map_err(|cause| ServerError::Listen { address, cause })
+}
+
 /// `[::]` means every interface: IPv4 as well, and IPv4 alone on a host without IPv6.
-pub(super) fn bind(mut address: SocketAddr) -> io::Result<TcpListener> {
+fn bind(mut address: SocketAddr) -> io::Result<TcpListener> {
     let open = |address| Socket::new(Domain::for_address(address), Type::STREAM, None);
     let socket = match open(address) {
         Err(_) if address.ip().is_unspecified() => {

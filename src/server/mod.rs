@@ -27,12 +27,14 @@ use futures_util::FutureExt as _;
 use tokio::net::TcpListener;
 use tokio::runtime::{Builder, Runtime};
 use tokio::time::{sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
 
 use connection::Connection;
 pub(crate) use listener::accept;
 use seats::Seats;
 use shutdown::{Shutdown, Signals};
 
+use crate::admin;
 use crate::clock::Clock;
 use crate::config::{Config, Listener, ServerSettings};
 use crate::gateway::Gateway;
@@ -62,6 +64,8 @@ pub fn runtime(settings: &ServerSettings) -> io::Result<Runtime> {
 pub struct Server {
     gateway: Arc<Gateway>,
     addresses: Vec<SocketAddr>,
+    /// Its task is no part of `shutdown`, so that probes and scrapes are answered through the drain.
+    admin: Option<(SocketAddr, AbortOnDropHandle<()>)>,
     signals: Signals,
     shutdown: Arc<Shutdown>,
 }
@@ -73,14 +77,22 @@ impl Server {
         let mut listeners = Vec::new();
         for &Listener { address, ref tls, .. } in &config.listen {
             let scheme = if tls.is_some() { "https" } else { "http" };
-            let bound = listener::bind(address).and_then(|bound| Ok((bound.local_addr()?, bound)));
-            listeners
-                .push((scheme, bound.map_err(|cause| ServerError::Listen { address, cause })?));
+            listeners.push((scheme, listener::open(address)?));
         }
+        let admin = match config.admin.clone() {
+            Some(settings) => Some((listener::open(settings.address)?, settings)),
+            None => None,
+        };
         let gateway = Gateway::start(config, Clock::System).await?;
         let signals = Signals::catch().map_err(ServerError::Signals)?;
 
+        let admin = admin.map(|((address, listener), settings)| {
+            tracing::info!("admin on http://{address}");
+            let connections = admin::Connections::new(gateway.clone(), settings);
+            (address, AbortOnDropHandle::new(tokio::spawn(listen_for_admin(listener, connections))))
+        });
         let mut server = Self {
+            admin,
             gateway: gateway.clone(),
             addresses: Vec::new(),
             signals,
@@ -110,6 +122,11 @@ impl Server {
         &self.addresses
     }
 
+    /// Where the admin listener is, if the policy has one.
+    pub fn admin_address(&self) -> Option<SocketAddr> {
+        self.admin.as_ref().map(|&(address, _)| address)
+    }
+
     /// Serves until SIGTERM or SIGINT, and for `drain_delay` more. Then it finishes what is in
     /// flight, for up to `drain`. A second signal cuts both short.
     pub async fn serve_until_signal(mut self) {
@@ -129,6 +146,12 @@ impl Server {
             tracing::warn!("requests still in flight are cut off");
         }
         self.gateway.stop().await;
+    }
+}
+
+async fn listen_for_admin(listener: TcpListener, mut connections: admin::Connections) {
+    loop {
+        connections.serve(accept(&listener).await.0);
     }
 }
 

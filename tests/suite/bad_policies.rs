@@ -116,7 +116,8 @@ fn listeners_have_short_forms() {
 #[test]
 fn an_overridden_key_is_not_read() {
     let yaml = "listen: ${TOLLGATE_TEST_UNSET}\nstore: ${TOLLGATE_TEST_UNSET}";
-    let overrides = Overrides { listen: Some("9000".into()), store: Some("memory".into()) };
+    let overrides =
+        Overrides { listen: Some("9000".into()), store: Some("memory".into()), admin: None };
     let config = config::from_str(yaml, "test.yaml", &overrides).unwrap();
     assert_eq!((config.listen[0].address.port(), config.store), (9000, StoreSettings::default()));
 }
@@ -136,7 +137,8 @@ fn flags_make_a_policy_and_their_mistakes_name_them() {
     assert_eq!((rule.algorithm(), rule.capacity()), (Algorithm::TokenBucket, 10));
     assert_eq!((limit.by.len(), config.policy.always().len()), (2, 1));
 
-    let overrides = Overrides { listen: Some("x".into()), store: Some("x://:hunter2@y".into()) };
+    let overrides =
+        Overrides { listen: Some("x".into()), store: Some("x://:hunter2@y".into()), admin: None };
     let errors = config::from_flags(&flags("api", "100", "who", "many"), &overrides).unwrap_err();
     for flag in ["--upstream: ", "--limit: ", "--by: ", "--burst: ", "--listen: ", "--store: "] {
         assert_eq!(errors.to_string().matches(flag).count(), 1, "{flag}{errors}");

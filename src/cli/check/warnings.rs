@@ -26,6 +26,13 @@ pub fn of(config: &Config) -> Vec<String> {
             )
         }));
     }
+    if let Some(admin) = config.admin.as_ref().filter(|admin| !admin.serves_api()) {
+        warnings.push(format!(
+            "`admin` listens on {} without a token, so it serves probes and metrics but no API; \
+             set `admin.token` to use the dashboard and `tollgate client`",
+            admin.address
+        ));
+    }
     warnings
 }
 

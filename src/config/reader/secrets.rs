@@ -49,6 +49,8 @@ impl Masked {
     pub fn line(line: &str, above: &str) -> Self {
         let section = above.lines().rfind(|line| line.starts_with(char::is_alphabetic));
         let is_in = |name: &str| section.is_some_and(|section| section.starts_with(name));
+        let is_indented = !line.starts_with(char::is_alphabetic);
+        let is_admin = line.starts_with("admin:") || (is_indented && is_in("admin:"));
         let has_names = NAMING_SECTIONS.into_iter().any(is_in);
         let is_secret = |key: &str| match has_names {
             true => key == "password",
@@ -57,6 +59,7 @@ impl Masked {
         let mut ranges = secret_values(line, is_secret);
         ranges.extend(credentials(line));
         ranges.extend(stray_value(line).filter(|_| is_in("store") || is_in("jwt:")));
+        ranges.extend(beyond_address(line).filter(|_| is_admin));
         Self::new(line, ranges)
     }
 
@@ -130,6 +133,17 @@ fn stray_value(line: &str) -> Option<Range<usize>> {
     (!is_plain).then_some(line.len() - value.trim_start().len()..line.len())
 }
 
+/// Under `admin`, any value but the address may be the token, whatever its key is called.
+fn beyond_address(line: &str) -> Option<Range<usize>> {
+    let opened = line.strip_prefix("admin:").map(str::trim_start);
+    let mut rest = opened.unwrap_or(line).trim_start_matches([' ', '{']);
+    if rest.starts_with("listen:") || opened.is_some_and(|value| !value.starts_with('{')) {
+        rest = rest.split_once(',')?.1;
+    }
+    let value = rest.split_once(':').map_or(rest, |(_, value)| value).trim_start();
+    Some(line.len() - value.len()..line.len())
+}
+
 /// What follows `password:` or `?password=`: to the closing quote, or else to the line's end.
 fn secret_values(line: &str, is_secret: impl Fn(&str) -> bool) -> Vec<Range<usize>> {
     let mut ranges = Vec::new();
@@ -172,6 +186,21 @@ mod tests {
             assert_eq!(Masked::line(line, "").text, masked);
         }
         assert_eq!(Masked::line("  auth: 5/mn", "limits:\n").text, "  auth: 5/mn");
+    }
+
+    #[test]
+    fn under_admin_only_the_address_is_shown() {
+        for (line, masked) in [
+            ("admin: 0.0.0.0:9090", "admin: 0.0.0.0:9090"),
+            ("admin: {listen: 9090, key: hunter2}", "admin: {listen: 9090, key: ***"),
+            ("admin: {tokn: hunter2, listen: 9090}", "admin: {tokn: ***"),
+            ("  listen: 9090", "  listen: 9090"),
+            ("  bearer: hunter2", "  bearer: ***"),
+            ("    hunter2", "    ***"),
+            ("always: api", "always: api"),
+        ] {
+            assert_eq!(Masked::line(line, "admin:\n").text, masked);
+        }
     }
 
     #[test]

@@ -60,6 +60,16 @@ impl Node {
         map
     }
 
+    pub fn is_map(&self) -> bool {
+        matches!(self.kind, Kind::Map(_))
+    }
+
+    /// Removes a key, and returns its value.
+    pub fn take(&mut self, name: &str) -> Option<Self> {
+        let Kind::Map(map) = &mut self.kind else { return None };
+        map.shift_remove(name).map(|entry| entry.value)
+    }
+
     /// Adds or replaces a key, if this is a map.
     pub fn set(&mut self, name: &str, value: Self) {
         if let Kind::Map(map) = &mut self.kind {

@@ -45,7 +45,7 @@ impl<'a> Value<'a> {
     }
 
     pub fn is_map(self) -> bool {
-        matches!(self.node.kind, Kind::Map(_))
+        self.node.is_map()
     }
 
     /// The text for messages to quote: before variables are expanded, as they may hold secrets.

@@ -56,7 +56,7 @@ fn proxy_protocol(value: Value<'_>, trust: &Trust) -> Option<bool> {
     }
 }
 
-fn address(text: &str) -> Result<SocketAddr, String> {
+pub(super) fn address(text: &str) -> Result<SocketAddr, String> {
     const FORMS: &str = r#"write 8080 for loopback, ":8080" for every interface, or HOST:PORT"#;
     if let Ok(address) = text.parse() {
         return Ok(address);

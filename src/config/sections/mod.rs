@@ -23,7 +23,7 @@ mod tls;
 mod trust;
 mod upstreams;
 
-pub use admin::AdminSettings;
+pub use admin::{AdminSettings, AdminToken};
 pub use listen::Listener;
 pub use server::ServerSettings;
 
@@ -109,6 +109,7 @@ pub fn read(root: Value<'_>) -> Option<Config> {
         header_styles: top.get("headers").and_then(headers::read).unwrap_or_default(),
     };
     let listen = top.get("listen").and_then(|listen| listen::read(listen, &trust));
+    let listen = listen.unwrap_or(vec![Listener::default()]);
     Some(Config {
         name: String::new(),
         policy: Policy::new(definition),
@@ -116,9 +117,9 @@ pub fn read(root: Value<'_>) -> Option<Config> {
         sources,
         upstreams: upstreams.all,
         store: top.get("store").and_then(store::read).unwrap_or_default(),
-        listen: listen.unwrap_or(vec![Listener::default()]),
         server: top.get("server").and_then(server::read).unwrap_or_default(),
-        admin: top.get("admin").and_then(admin::read),
+        admin: top.get("admin").and_then(|admin| admin::read(admin, &listen)),
+        listen,
         access_log: top.get("access_log").and_then(access_log::read),
         files: Vec::new(),
         origin: None,

@@ -53,6 +53,16 @@ impl Gateway {
         address_in(&self.wait_for_log("listening on https://"))
     }
 
+    /// The admin listener's address. The policy needs `admin: 127.0.0.1:0`, or the call `--admin`.
+    pub fn admin_address(&self) -> SocketAddr {
+        address_in(&self.wait_for_log("admin on http://"))
+    }
+
+    /// Sends one request to the admin listener.
+    pub async fn admin(&self, call: Call) -> Reply {
+        call.send(self.admin_address()).await
+    }
+
     pub fn port(&self) -> u16 {
         self.address.port()
     }

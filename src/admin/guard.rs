@@ -1,0 +1,74 @@
+//! Who may use the API: whoever has the token or, where none is set, whoever is on this machine.
+//!
+//! A browser on this machine also runs other sites' pages. They can post to loopback, which
+//! `Origin` gives away, or point a name of their own at it, which `Host` does.
+
+use std::net::IpAddr;
+
+use axum::extract::{Request, State};
+use axum::middleware::Next;
+use axum::response::Response;
+use http::header::{AUTHORIZATION, HOST, ORIGIN, WWW_AUTHENTICATE};
+use http::uri::Authority;
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+
+use crate::config::{AdminSettings, AdminToken};
+use crate::problem::Problem;
+
+pub(super) async fn check(
+    State(settings): State<AdminSettings>,
+    request: Request,
+    next: Next,
+) -> Result<Response, Problem> {
+    match &settings.token {
+        Some(token) => check_token(token, request.headers()),
+        None if settings.serves_api() => check_local(request.headers()),
+        None => Err(forbidden("Beyond loopback the API needs a token: set `admin.token`.")),
+    }?;
+    Ok(next.run(request).await)
+}
+
+fn check_token(token: &AdminToken, headers: &HeaderMap) -> Result<(), Problem> {
+    let credentials = sole(headers, AUTHORIZATION).and_then(|value| value.split_once(' '));
+    let detail = match credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
+        Some((_, offered)) if token.is(offered.trim()) => return Ok(()),
+        Some(_) => "This is not the admin token.",
+        None => "Send the admin token as `Authorization: Bearer TOKEN`.",
+    };
+    let challenge = HeaderValue::from_static("Bearer");
+    Err(Problem::new(StatusCode::UNAUTHORIZED, detail).with_header(WWW_AUTHENTICATE, challenge))
+}
+
+fn check_local(headers: &HeaderMap) -> Result<(), Problem> {
+    let Some(host) = sole(headers, HOST).filter(|host| is_loopback(host)) else {
+        return Err(forbidden(
+            "Without `admin.token`, the API answers only as localhost or a loopback address.",
+        ));
+    };
+    let origin = sole(headers, ORIGIN).and_then(|origin| origin.split_once("://"));
+    match origin.is_some_and(|(_, origin)| origin.eq_ignore_ascii_case(host)) {
+        false if headers.contains_key(ORIGIN) => {
+            Err(forbidden("The API does not answer another site's page."))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The port may be any, since a tunnel changes it.
+fn is_loopback(host: &str) -> bool {
+    host.parse::<Authority>().is_ok_and(|authority| {
+        let name = authority.host().trim_matches(['[', ']']);
+        name.eq_ignore_ascii_case("localhost")
+            || name.parse::<IpAddr>().is_ok_and(|ip| ip.to_canonical().is_loopback())
+    })
+}
+
+/// A header's text, unless it is repeated.
+fn sole(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
+    let mut values = headers.get_all(name).into_iter();
+    values.next().filter(|_| values.next().is_none())?.to_str().ok()
+}
+
+fn forbidden(detail: &'static str) -> Problem {
+    Problem::new(StatusCode::FORBIDDEN, detail)
+}
