@@ -2,19 +2,22 @@
 
 mod clients;
 mod reload;
+mod reports;
 
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use arc_swap::ArcSwap;
 
-pub use self::reload::ReloadError;
 use self::reload::Reloading;
+pub use self::reload::{ReloadError, ReloadFailure, ReloadReport};
+pub use self::reports::LimitReport;
 use crate::clock::Clock;
 use crate::config::{AdminSettings, Config, Listener, ServerSettings};
 use crate::engine::Engine;
 use crate::identity::{Room, Sources, Trust};
-use crate::metrics::Metrics;
+use crate::metrics::{LogTarget, Metrics};
 use crate::policy::Policy;
 use crate::store::{StartError, StoreSettings};
 use crate::upstream::{Upstream, UpstreamSettings};
@@ -32,6 +35,9 @@ pub struct Gateway {
 /// All that the policy file decides. A request keeps the one that it started with.
 #[derive(Debug)]
 pub struct Snapshot {
+    /// What messages call the policy: its path, if it has one.
+    pub name: String,
+    pub clock: Clock,
     pub engine: Arc<Engine>,
     pub policy: Policy,
     pub trust: Trust,
@@ -44,13 +50,14 @@ pub struct Snapshot {
     pub listen: Vec<Listener>,
     pub server: ServerSettings,
     pub admin: Option<AdminSettings>,
-    /// They outlive reloads.
-    pub metrics: Arc<Metrics>,
+    pub access_log: Option<LogTarget>,
+    /// A route or limit that keeps its name over a reload keeps its figures.
+    pub metrics: Metrics,
 }
 
 impl Snapshot {
     /// An upstream that is as it was `before` keeps its connections and its servers' health.
-    fn new(config: Config, engine: &Arc<Engine>, before: Option<&Self>) -> Self {
+    fn new(config: Config, engine: &Arc<Engine>, clock: &Clock, before: Option<&Self>) -> Self {
         engine.set_max_waiting(config.server.max_waiting);
         let by_name: foldhash::HashMap<_, _> = before
             .iter()
@@ -61,7 +68,16 @@ impl Snapshot {
             Some(&old) if *old.settings() == settings => Arc::clone(old),
             _ => Arc::new(Upstream::new(settings)),
         };
+        let routes = config.policy.routes().iter().map(|route| &*route.name);
+        let limits = config.policy.limits().iter().map(|limit| &*limit.name);
+        let metrics = Metrics::new(routes, limits, before.map(|before| &before.metrics));
+        let access_log = log_target(&config);
+        if let Some(target) = &access_log {
+            metrics.access_log.open(target.clone());
+        }
         Self {
+            name: config.name,
+            clock: clock.clone(),
             upstreams: config.upstreams.into_iter().map(upstream).collect(),
             engine: Arc::clone(engine),
             policy: config.policy,
@@ -72,8 +88,18 @@ impl Snapshot {
             listen: config.listen,
             server: config.server,
             admin: config.admin,
-            metrics: before.map(|before| Arc::clone(&before.metrics)).unwrap_or_default(),
+            access_log,
+            metrics,
         }
+    }
+}
+
+/// A file's path is relative to the policy file.
+fn log_target(config: &Config) -> Option<LogTarget> {
+    let folder = config.origin.as_ref().and(Path::new(&config.name).parent());
+    match (config.access_log.clone()?, folder) {
+        (LogTarget::File(path), Some(folder)) => Some(LogTarget::File(folder.join(path))),
+        (target, _) => Some(target),
     }
 }
 
@@ -86,13 +112,16 @@ impl Gateway {
         let engine = Engine::start(&config.store, clock.clone());
         let engine = tokio::join!(engine, config.sources.start(&clock, None)).0?;
         let gateway = Arc::new(Self {
-            reloading: Reloading::new(&config),
-            snapshot: ArcSwap::from_pointee(Snapshot::new(config, &engine, None)),
+            reloading: Reloading::new(&config, &clock),
+            snapshot: ArcSwap::from_pointee(Snapshot::new(config, &engine, &clock, None)),
             engine,
             clock,
             draining: AtomicBool::new(false),
         });
         gateway.watch();
+        if gateway.snapshot().admin.is_some() {
+            tokio::spawn(reports::keep_histories(Arc::downgrade(&gateway), gateway.clock.clone()));
+        }
         Ok(gateway)
     }
 
@@ -113,8 +142,10 @@ impl Gateway {
         self.draining.load(Ordering::Relaxed)
     }
 
-    /// Returns once the store has what was on its way to it.
+    /// Returns once the store and the access log have what was on its way to them.
     pub async fn stop(&self) {
         self.engine.stop().await;
+        let log = Arc::clone(&self.snapshot().metrics.access_log);
+        let _ = tokio::task::spawn_blocking(move || log.flush()).await;
     }
 }

@@ -3,10 +3,13 @@
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use serde::Serialize;
 use tokio::sync::Mutex;
 use tokio::task::{JoinError, spawn_blocking};
 
+use super::reports::unix_seconds;
 use super::{Gateway, Snapshot};
+use crate::clock::Clock;
 use crate::config::{Config, Errors, Listener, Origin, Stamp};
 
 const POLL: Duration = Duration::from_millis(500);
@@ -25,23 +28,65 @@ pub enum ReloadError {
     Interrupted(#[from] JoinError),
 }
 
+/// How the reloads have gone. Times are Unix seconds.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct ReloadReport {
+    pub succeeded: u64,
+    pub failed: u64,
+    /// The last reload's, if it failed.
+    pub error: Option<ReloadFailure>,
+    /// When the running policy was loaded.
+    #[serde(skip)]
+    pub loaded: u64,
+    /// When the gateway started.
+    #[serde(skip)]
+    pub started: u64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct ReloadFailure {
+    pub at: u64,
+    pub text: String,
+}
+
 #[derive(Debug)]
 pub(super) struct Reloading {
     origin: Option<Origin>,
     /// The files as the last load saw them, good or bad. Locked for the length of a reload.
     files: Mutex<Vec<Stamp>>,
+    report: parking_lot::Mutex<ReloadReport>,
 }
 
 impl Reloading {
-    pub fn new(config: &Config) -> Self {
-        Self { origin: config.origin.clone(), files: Mutex::new(config.files.clone()) }
+    pub fn new(config: &Config, clock: &Clock) -> Self {
+        let now = unix_seconds(clock);
+        Self {
+            origin: config.origin.clone(),
+            files: Mutex::new(config.files.clone()),
+            report: ReloadReport { loaded: now, started: now, ..ReloadReport::default() }.into(),
+        }
+    }
+}
+
+impl ReloadReport {
+    fn add(&mut self, outcome: &Result<(), ReloadError>, at: u64) {
+        self.error = outcome.as_ref().err().map(|why| ReloadFailure { at, text: why.to_string() });
+        match outcome {
+            Ok(()) => (self.succeeded, self.loaded) = (self.succeeded + 1, at),
+            Err(_) => self.failed += 1,
+        }
     }
 }
 
 impl Gateway {
+    pub fn reload_report(&self) -> ReloadReport {
+        self.reloading.report.lock().clone()
+    }
+
     /// Loads the policy file again, and logs what came of it.
     pub async fn reload(&self) -> Result<(), ReloadError> {
         let outcome = self.try_reload().await;
+        self.reloading.report.lock().add(&outcome, unix_seconds(&self.clock));
         match &outcome {
             Ok(()) => tracing::info!("policy reloaded"),
             Err(error) => tracing::error!("policy not reloaded, the running one stays: {error}"),
@@ -61,7 +106,8 @@ impl Gateway {
         }
         config.sources.start(&self.clock, Some(&running.sources)).await;
         self.engine.store().renew(&config.store);
-        self.snapshot.store(Arc::new(Snapshot::new(config, &self.engine, Some(&running))));
+        let snapshot = Snapshot::new(config, &self.engine, &self.clock, Some(&running));
+        self.snapshot.store(Arc::new(snapshot));
         // Freeing a large policy takes a while, and no request should wait for it.
         spawn_blocking(move || drop(running));
         Ok(())

@@ -8,6 +8,7 @@ use bytes::Bytes;
 use http::{Request, Response, StatusCode};
 use tower::{Layer, Service};
 
+use super::observe::Record;
 use super::{Checked, pass};
 use crate::clock::Span;
 use crate::gateway::{Gateway, Snapshot};
@@ -38,6 +39,8 @@ pub struct Context {
     /// Set by [`IdentifyLayer`](super::IdentifyLayer) on the policy's `usage_path`: all budgets
     /// whose identity the request supplies.
     pub budgets: Option<Box<Charges>>,
+    /// Set by [`ObserveLayer`](super::ObserveLayer), where anybody watches.
+    pub(super) record: Option<Arc<Record>>,
     pub(super) is_routed: bool,
     pub(super) is_identified: bool,
 }
@@ -51,6 +54,7 @@ impl Context {
             client: Client { address: peer.ip().to_canonical(), via_trusted_peer: false },
             charges: Charges::new(),
             budgets: None,
+            record: None,
             is_routed: false,
             is_identified: false,
         }

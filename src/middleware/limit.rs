@@ -14,9 +14,9 @@ use http_body::Body;
 use tower::{Layer, Service};
 
 use super::headers::{self, Existing};
-use super::{Context, refusal};
+use super::{Context, observe, refusal};
 use crate::body::ResponseBody;
-use crate::engine::Decision;
+use crate::engine::{Decision, Refusal};
 use crate::policy::Policy;
 use crate::problem::Dialect;
 
@@ -72,6 +72,9 @@ where
             let permit = match snapshot.engine.admit(charges).await {
                 Ok(permit) => permit,
                 Err(refused) => {
+                    if let Refusal::Limited(decision) = &refused {
+                        observe::decided(&request, decision);
+                    }
                     return Ok(refusal::respond(
                         &refused,
                         &snapshot.policy,
@@ -79,6 +82,7 @@ where
                     ));
                 }
             };
+            observe::decided(&request, &permit.decision);
             overrun::report(&permit.decision, request.headers_mut());
             if permit.holds_slots() || permit.reserves().next().is_some() {
                 return exchange::begin(inner, request, permit, snapshot).await;

@@ -6,6 +6,7 @@
 //!
 //! A policy with `cors` needs [`CorsLayer`] right inside the first of them, and one with
 //! `usage_path` needs [`unroute_usage`] after the second and [`UsageLayer`] inside the last.
+//! [`ObserveLayer`], outside all but the first, counts the answers and writes the `access_log`.
 //!
 //! Each layer needs those outside it, and the outermost needs the request's [`Peer`]. Without
 //! them it answers 500 and says what is missing; it never lets a request pass uncounted.
@@ -48,6 +49,7 @@ mod cors;
 mod headers;
 mod identify;
 mod limit;
+mod observe;
 mod refusal;
 mod route;
 mod tunnel;
@@ -64,6 +66,7 @@ pub use context::{Context, Peer, SnapshotLayer, WithSnapshot};
 pub use cors::{CorsLayer, Granting, WithCors};
 pub use identify::{Identify, IdentifyLayer};
 pub use limit::{LimitLayer, Limited};
+pub use observe::{LoggedBody, ObserveLayer, Observed, Observing};
 pub use route::{RouteLayer, Routed};
 pub use tunnel::Tunnel;
 pub use usage::{UsageLayer, WithUsage, unroute_usage};

@@ -63,6 +63,9 @@ fn route<B>(request: &mut Request<B>) -> Result<(), Problem> {
         request.headers_mut().insert(HOST, host);
     }
     let context = Context::of_mut(request)?;
+    if let Some(record) = &context.record {
+        record.routed(&routing);
+    }
     (context.routing, context.is_routed) = (routing, true);
     Ok(())
 }

@@ -17,8 +17,8 @@ use super::shutdown::Shutdown;
 use super::upload::{RefuseOversized, Upload};
 use crate::gateway::Gateway;
 use crate::middleware::{
-    CorsLayer, IdentifyLayer, LimitLayer, Peer, RouteLayer, SnapshotLayer, UsageLayer,
-    unroute_usage,
+    CorsLayer, IdentifyLayer, LimitLayer, ObserveLayer, Peer, RouteLayer, SnapshotLayer,
+    UsageLayer, unroute_usage,
 };
 
 /// What a connection needs of its stack.
@@ -58,6 +58,8 @@ pub(super) fn build(
         .map_request(move |request| (Peer(peer), request))
         // Fix the policy that it will meet.
         .layer(SnapshotLayer::new(gateway))
+        // Count and log whatever is answered below.
+        .layer(ObserveLayer)
         // Answer a preflight, and let pages read whatever is answered below.
         .layer(CorsLayer)
         // Refuse a body that is declared too large, before anything is charged.

@@ -2,11 +2,11 @@
 
 use std::error::Error as _;
 use std::io;
-use std::time::{Duration, Instant};
 
 use http::StatusCode;
-use parking_lot::Mutex;
 
+use crate::clock::Clock;
+use crate::metrics::Pace;
 use crate::problem::Problem;
 
 /// Its text is for the operator. Clients get [`Upstream::report`](super::Upstream::report).
@@ -105,13 +105,7 @@ impl UpstreamError {
 
 /// Logs one failure a second, with a count of those that it left out.
 #[derive(Debug, Default)]
-pub(super) struct FailureLog(Mutex<Pace>);
-
-#[derive(Debug, Default)]
-struct Pace {
-    last_line: Option<Instant>,
-    left_out: u64,
-}
+pub(super) struct FailureLog(Pace);
 
 impl FailureLog {
     pub fn record(&self, upstream: &str, error: &UpstreamError) {
@@ -119,34 +113,8 @@ impl FailureLog {
             tracing::debug!(upstream, %error, "request not forwarded");
             return;
         }
-        let due = self.0.lock().due(Instant::now());
-        if let Some(left_out) = due {
-            let left_out = (left_out > 0).then_some(left_out);
+        self.0.log(Clock::System.now(), |left_out| {
             tracing::warn!(upstream, %error, left_out, "upstream failed");
-        }
-    }
-}
-
-impl Pace {
-    /// If a line is due, the number of failures since the last one.
-    fn due(&mut self, now: Instant) -> Option<u64> {
-        if self.last_line.is_some_and(|last| now - last < Duration::from_secs(1)) {
-            self.left_out += 1;
-            return None;
-        }
-        self.last_line = Some(now);
-        Some(std::mem::take(&mut self.left_out))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn one_line_a_second_counts_the_others() {
-        let (mut pace, start) = (Pace::default(), Instant::now());
-        let lines = [0, 1, 999, 1000, 5000].map(|ms| pace.due(start + Duration::from_millis(ms)));
-        assert_eq!(lines, [Some(0), None, None, Some(2), Some(0)]);
+        });
     }
 }

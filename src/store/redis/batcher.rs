@@ -16,6 +16,7 @@ use super::link::Job;
 use super::script;
 use super::session::{HEARTBEAT, Heartbeat, Session};
 use super::wire::{Packer, Reply};
+use crate::metrics::STORE_DURATION;
 
 /// Charges in one call, which holds Redis for about a millisecond.
 const FULL_BATCH: usize = 200;
@@ -152,6 +153,7 @@ impl<'a> Batcher<'a> {
         match answer {
             Answer::Heartbeat(beat) => self.session.heard(beat?, batch.sent),
             Answer::Batch(Ok(bytes)) => {
+                STORE_DURATION.record(batch.sent.elapsed());
                 let mut reply = Reply::read(&bytes).ok_or(Fault::Garbled)?;
                 self.session.answered(reply.now, batch.sent);
                 if !reply.ran {

@@ -1,0 +1,123 @@
+//! What the gateway tells its operator about itself.
+
+use std::fmt;
+use std::sync::{Arc, Weak};
+
+use serde::Serialize;
+
+use super::{Gateway, ReloadReport, Snapshot};
+use crate::clock::{Clock, Span};
+use crate::metrics::{Exposition, LimitFigures, Ruling, STORE_DURATION, expose};
+use crate::store::Store;
+use crate::upstream::ServerStatus;
+
+/// This gateway's own figures. Histories and clients are kept only where the policy has `admin`.
+#[derive(Debug, Serialize)]
+pub struct LimitReport {
+    pub now: u64,
+    pub limits: Vec<LimitFigures>,
+}
+
+impl Gateway {
+    pub fn limit_report(&self) -> LimitReport {
+        let limits = self.snapshot().metrics.limits().iter().map(|each| each.figures()).collect();
+        LimitReport { now: unix_seconds(&self.clock), limits }
+    }
+
+    /// Every metric, in Prometheus's text format, version 0.0.4.
+    pub fn metrics_text(&self) -> String {
+        let (snapshot, reloads) = (self.snapshot(), self.reload_report());
+        expose(move |out| {
+            traffic(out, &snapshot)?;
+            store(out, snapshot.engine.store())?;
+            upstreams(out, &snapshot)?;
+            process(out, &reloads)
+        })
+    }
+}
+
+pub(super) fn unix_seconds(clock: &Clock) -> u64 {
+    clock.now().0 / Span::SECOND.as_micros()
+}
+
+/// Closes each second of the limits' histories, so that no request has to look at the time.
+pub(super) async fn keep_histories(gateway: Weak<Gateway>, clock: Clock) -> Option<()> {
+    loop {
+        let next = unix_seconds(&clock) + 1;
+        clock.sleep(Span::secs(next) - Span::micros(clock.now().0)).await;
+        let snapshot = gateway.upgrade()?.snapshot();
+        // The timer may run a little ahead of the time of day.
+        let now = unix_seconds(&clock);
+        if now >= next {
+            snapshot.metrics.limits().iter().for_each(|limit| limit.end_second(now));
+        }
+    }
+}
+
+fn traffic(out: &mut Exposition, Snapshot { metrics, engine, .. }: &Snapshot) -> fmt::Result {
+    let requests = metrics.routes().flat_map(|route| {
+        let labels = |status| ([("route", route.name())], [("status", status)]);
+        route.counts().map(move |(status, count)| (labels(status), count))
+    });
+    out.counters("tollgate_requests", "Requests answered. Status 499 is a hang-up.", requests)?;
+    let decisions = metrics.limits().iter().flat_map(|limit| {
+        let labels = |ruling: Ruling| [("limit", limit.name()), ("outcome", ruling.as_str())];
+        Ruling::ALL.map(|ruling| (labels(ruling), limit.total(ruling)))
+    });
+    out.counters("tollgate_decisions", "What each limit did with requests.", decisions)?;
+    let help = "Time from a request's head to its response's.";
+    out.histogram("tollgate_request_duration_seconds", help, &metrics.request_duration)?;
+    out.gauge("tollgate_waiting_requests", "Requests held by `wait`.", engine.waiting() as u64)?;
+    let help = "Lines that the access log could not write.";
+    out.counter("tollgate_access_log_dropped", help, metrics.access_log.dropped())
+}
+
+fn store(out: &mut Exposition, store: &Store) -> fmt::Result {
+    let gateways = match store {
+        Store::Memory(_) => 1,
+        Store::Redis(redis) => redis.gateways(),
+    };
+    out.gauge("tollgate_store_up", "Whether the store is in use.", store.is_up().into())?;
+    out.gauge("tollgate_store_gateways", "Gateways last seen to share the store.", gateways)?;
+    let help = "Round trip of a batch of decisions to Redis.";
+    out.histogram("tollgate_store_duration_seconds", help, &STORE_DURATION)
+}
+
+fn upstreams(out: &mut Exposition, snapshot: &Snapshot) -> fmt::Result {
+    let each = |figure: fn(&ServerStatus) -> u64, join: fn(u64, u64) -> u64| {
+        // A server may be listed twice, and a series must come once.
+        let mut series = indexmap::IndexMap::<_, u64>::new();
+        for upstream in snapshot.upstreams.iter().map(Arc::as_ref) {
+            for server in upstream.servers() {
+                let name = upstream.settings().name.to_string();
+                let labels = [("upstream", name), ("server", server.address.to_string())];
+                let value = series.entry(labels).or_default();
+                *value = join(*value, figure(&server));
+            }
+        }
+        series
+    };
+    let healthy = each(|server| server.healthy.into(), u64::max);
+    out.gauges("tollgate_upstream_up", "Whether the server is taken to be healthy.", healthy)?;
+    let in_flight = each(|server| server.in_flight as u64, u64::saturating_add);
+    out.gauges("tollgate_upstream_in_flight", "Requests that the server has now.", in_flight)
+}
+
+fn process(out: &mut Exposition, reloads: &ReloadReport) -> fmt::Result {
+    let outcomes = [("succeeded", reloads.succeeded), ("failed", reloads.failed)];
+    let outcomes = outcomes.map(|(outcome, count)| ([("outcome", outcome)], count));
+    out.counters("tollgate_reloads", "Tries to load the policy again.", outcomes)?;
+    let help = "Whether the last try to load the policy succeeded.";
+    out.gauge("tollgate_last_reload_successful", help, reloads.error.is_none().into())?;
+    out.gauge("process_start_time_seconds", "Unix time of the start.", reloads.started)?;
+    resident_bytes().map_or(Ok(()), |bytes| {
+        out.gauge("process_resident_memory_bytes", "Resident memory.", bytes)
+    })
+}
+
+/// Known on Linux.
+fn resident_bytes() -> Option<u64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let (_, rest) = status.split_once("VmRSS:")?;
+    rest.split_whitespace().next()?.parse::<u64>().ok()?.checked_mul(1024)
+}
