@@ -15,24 +15,28 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use http::StatusCode;
+use http::header::CONTENT_TYPE;
 use serde_json::{Value, json};
 
 pub(crate) use connections::Connections;
 
 use crate::config::AdminSettings;
-use crate::gateway::{Gateway, ReloadError};
+use crate::gateway::{Gateway, LimitReport, ReloadError};
 use crate::problem::{Dialect, Problem};
 
 fn router(gateway: Arc<Gateway>, settings: AdminSettings) -> Router {
     // A request meets the layers from the last to the first.
     let api = Router::new()
         .route("/api/status", get(status::show))
+        .route("/api/limits", get(limits))
         .route("/api/reload", post(reload))
         .route_layer(from_fn(messages::read_body))
         .route_layer(from_fn_with_state(settings, guard::check));
     Router::new()
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
+        .route("/metrics", get(metrics))
+        .merge(dashboard::router())
         .merge(api)
         .fallback(async || Problem::new(StatusCode::NOT_FOUND, "There is nothing at this path."))
         .layer(map_response(messages::finish))
@@ -45,6 +49,14 @@ async fn ready(State(gateway): State<Arc<Gateway>>) -> Result<&'static str, Prob
         true => Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "The gateway is stopping.")),
         false => Ok("ready\n"),
     }
+}
+
+async fn metrics(State(gateway): State<Arc<Gateway>>) -> impl IntoResponse {
+    ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], gateway.metrics_text())
+}
+
+async fn limits(State(gateway): State<Arc<Gateway>>) -> Json<LimitReport> {
+    Json(gateway.limit_report())
 }
 
 async fn reload(State(gateway): State<Arc<Gateway>>) -> Result<Json<Value>, Problem> {

@@ -15,20 +15,24 @@ use crate::upstream::{ServerStatus, Upstream};
 const MAX_ROUTES: usize = 500;
 
 pub(super) async fn show(State(gateway): State<Arc<Gateway>>) -> Json<Value> {
-    let snapshot = gateway.snapshot();
+    let (snapshot, reloads) = (gateway.snapshot(), gateway.reload_report());
     let policy = &snapshot.policy;
     let routes = policy.routes().iter().take(MAX_ROUTES);
     Json(json!({
         "version": env!("CARGO_PKG_VERSION"),
+        "started": reloads.started,
         "draining": gateway.is_draining(),
         "store": store(&snapshot),
         "policy": {
+            "name": snapshot.name,
+            "loaded": reloads.loaded,
             "plans": Value::from_iter(policy.plans().iter().map(|plan| &*plan.name)),
             "limits": Value::from_iter(policy.limits().iter().map(|each| limit(policy, each))),
             "always": names(policy, policy.always().iter().copied()),
             "routes": Value::from_iter(routes.map(|each| route(&snapshot, each))),
             "route_count": policy.routes().len(),
         },
+        "reload": reloads,
         "upstreams": Value::from_iter(snapshot.upstreams.iter().map(|each| upstream(each))),
     }))
 }

@@ -42,6 +42,10 @@ pub(super) enum Command {
         /// 8080 for loopback, :8080 for every interface, or HOST:PORT
         #[arg(long, value_name = "ADDRESS")]
         listen: Option<String>,
+
+        /// Where to serve the dashboard [default: 9090, or a free port if that is taken]
+        #[arg(long, value_name = "ADDRESS")]
+        admin: Option<String>,
     },
 }
 

@@ -49,6 +49,7 @@ fn settings(config: &Config) -> Vec<[String; 2]> {
         let token = if admin.token.is_some() { "with" } else { "without" };
         ["admin".into(), format!("{}, {token} a token", admin.address)]
     }));
+    rows.extend(config.access_log.iter().map(|target| ["access_log".into(), target.to_string()]));
     let (origins, telling) = (config.policy.origins(), config.policy.telling());
     rows.extend(origins.token.iter().map(|from| ["jwt".into(), format!("from {from}")]));
     rows.extend(

@@ -55,7 +55,7 @@ fn execute(command: Command) -> Result<(), Failure> {
             None => load(&policy)?,
         }),
         Command::Check(policy) => Ok(print(&check::describe(&load(&policy)?))?),
-        Command::Demo { listen } => run_demo(&Overrides { listen, ..Overrides::default() }),
+        Command::Demo { listen, admin } => run_demo(&Overrides { listen, admin, store: None }),
     }
 }
 
@@ -70,7 +70,11 @@ fn load(args: &PolicyArgs) -> Result<Config, Failure> {
     let overrides = args.overrides();
     config::load(path, &overrides).and_then(Config::for_proxy).map_err(|errors| {
         // If the flags spoil a sound policy too, the call is wrong.
-        match config::from_str("upstream: http://localhost", "the command line", &overrides) {
+        match config::from_str(
+            "{listen: 0, upstream: http://localhost}",
+            "the command line",
+            &overrides,
+        ) {
             Ok(_) => Failure::Policy(errors),
             Err(_) => Failure::Flags(errors),
         }

@@ -112,6 +112,8 @@ fn a_wrong_call_exits_with_2() {
         ("run --upstream localhost:3000 --limit 1/s", "http://"),
         ("check policy.yaml --store nowhere", "--store"),
         ("demo --listen nowhere", "--listen"),
+        ("demo --admin nowhere", "--admin"),
+        ("check policy.yaml --admin nowhere", "--admin"),
         ("demo --log-format xml", "json"),
     ] {
         assert_exit(command(line).file("policy.yaml", SMALLEST), 2, says);
