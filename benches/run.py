@@ -69,7 +69,7 @@ def main() -> None:
         )
         importlib.import_module(f"suites.{options.suite}").run(bench)
         report.setting(bench.programs, bench.rounds if bench.compared else None, bench.seconds)
-    except (BenchError, OSError, subprocess.CalledProcessError) as error:
+    except (BenchError, OSError, subprocess.SubprocessError) as error:
         sys.exit(f"error: {error}")
     if bench.invalid:
         sys.exit("error: some figures are missing, because their runs were not valid")

@@ -45,7 +45,9 @@ class H2load(Workload):
         # With a duration, h2load can miss its end while it reconnects. So that goes by count.
         extent = f"-n{self.connections * 8}" if self.reconnects else f"-D{seconds}"
         while (elapsed := time.monotonic() - start) < seconds:
-            said += subprocess.check_output(pinned(DRIVING_CORE, [*command, extent]), text=True)
+            said += subprocess.check_output(
+                pinned(DRIVING_CORE, [*command, extent]), text=True, timeout=seconds + 60
+            )
 
         # A line for each request: its start, its status and its microseconds.
         lines = [line.split("\t") for line in log.read_text().splitlines()]

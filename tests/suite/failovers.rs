@@ -88,9 +88,10 @@ async fn a_restart_fails_no_request_and_is_logged_once() {
 
 #[tokio::test]
 async fn a_redis_that_is_still_loading_is_away() {
-    let slowly = ["--key-load-delay", "2000", "--loading-process-events-interval-bytes", "1024"];
+    let slowly = ["--key-load-delay", "20000", "--rdbcompression", "no"];
     let mut redis = Redis::start_with(&slowly);
-    let fill = "for n = 1, 1000 do redis.call('SET', n, string.rep(n, 10)) end";
+    // It answers once for each 2 MiB that it loads.
+    let fill = "for n = 1, 100 do redis.call('SET', n, string.rep('x', 100000)) end";
     redis.query::<()>(&["EVAL", fill, "0"]);
     redis.query::<()>(&["SAVE"]);
     let url = redis.url();

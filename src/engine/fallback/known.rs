@@ -76,7 +76,7 @@ impl Knowledge {
         };
         let whole = charge.terms.rule().capacity().saturating_sub(used);
         let (left, due) = (remaining(local, share)?.remaining, whole.div_ceil(gateways));
-        for op in known.uses(left.saturating_sub(due), left, share, now) {
+        for op in known.uses(left.saturating_sub(due), share, now) {
             local.run(&op);
         }
         Some((whole, left.min(due)))
@@ -108,8 +108,8 @@ impl Known {
         })
     }
 
-    /// Ops that use up `units` of the `left` in a share, so that they come back when the real ones do.
-    fn uses(&self, units: u64, left: u64, share: &Charge, now: Micros) -> Vec<Op> {
+    /// Ops that use up `units` of a share, so that they come back when the real ones do.
+    fn uses(&self, units: u64, share: &Charge, now: Micros) -> Vec<Op> {
         let period = share.terms.rule().rate().period;
         let op = |verb, cost| Op::of(verb, Charge { cost, ..share.clone() });
         let first = (self.at + self.reset).max(now + Span::micros(1)) - period;
@@ -120,12 +120,6 @@ impl Known {
                 .collect(),
             Algorithm::TokenBucket => vec![op(Verb::Spend, units)],
             Algorithm::FixedWindow => vec![op(Verb::Backfill, units).at(first)],
-            // The share's own uses are from an earlier outage, and so stand for the older ones.
-            Algorithm::SlidingWindow | Algorithm::SlidingLog
-                if left < share.terms.rule().capacity() =>
-            {
-                vec![op(Verb::Backfill, units).at(self.at)]
-            }
             Algorithm::SlidingWindow | Algorithm::SlidingLog => {
                 let (pieces, spread) = (units.min(PIECES), (self.at - first).as_micros());
                 let piece = |number: u64| {
