@@ -1,0 +1,13 @@
+# Goes in /etc/tollgate. Its variables come from /etc/tollgate/environment.
+listen: ":80"
+upstream: http://127.0.0.1:3000
+store: ${REDIS_URL:-memory}
+
+admin:
+  listen: 127.0.0.1:9090
+  token: ${ADMIN_TOKEN}
+
+limits:
+  flood: {rate: 50/s, burst: 100}
+  api: 1000/min
+always: [flood, api]
