@@ -1,4 +1,6 @@
-//! A sample API and a policy for it, to try the gateway with nothing else installed.
+//! A sample API, a policy for it and some traffic, to try the gateway with nothing else installed.
+
+mod traffic;
 
 use std::convert::Infallible;
 use std::io;
@@ -14,11 +16,22 @@ use tokio::net::TcpListener;
 
 use crate::server;
 
+/// The demo's log, in `RUST_LOG`'s terms. The sample clients' refusals would bury the invitation.
+pub const LOG_FILTER: &str = "info,tollgate::middleware=warn";
+
+const ADMIN_PORT: u16 = 9090;
+
 /// Starts the sample API on a free loopback port, and returns a policy that stands before it.
+/// The policy's admin listener has the usual port, or any other if that is taken.
 pub async fn start_api() -> io::Result<String> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-    let policy =
-        format!("{}upstream: http://{}\n", include_str!("demo.yaml"), listener.local_addr()?);
+    let free = TcpListener::bind((Ipv4Addr::LOCALHOST, ADMIN_PORT)).await.is_ok();
+    let policy = format!(
+        "{}upstream: http://{}\nadmin: 127.0.0.1:{}\n",
+        include_str!("policy.yaml"),
+        listener.local_addr()?,
+        if free { ADMIN_PORT } else { 0 }
+    );
     tokio::spawn(async move {
         loop {
             let (stream, _) = server::accept(&listener).await;
@@ -29,18 +42,31 @@ pub async fn start_api() -> io::Result<String> {
     Ok(policy)
 }
 
-/// What to try, for a gateway that listens on `address`.
-pub fn invitation(mut address: SocketAddr) -> String {
+/// Sets the sample clients on the gateway that listens on `address`, and returns what to try.
+pub fn start_traffic(mut address: SocketAddr, admin: Option<SocketAddr>) -> String {
     if address.ip().is_unspecified() {
         address.set_ip(Ipv4Addr::LOCALHOST.into());
     }
+    // From any other address the samples would not be trusted, and would spend the reader's budget.
+    if address.ip().is_loopback() {
+        traffic::start(address);
+    }
+    let dashboard = admin.map(|admin| {
+        format!("The dashboard shows who is being limited:\n\n    http://{admin}/\n\n")
+    });
     format!(
-        "Try it. The sixth request within ten seconds gets a 429:\n\n    \
+        "{}Try it yourself. The sixth request within ten seconds gets a 429:\n\n    \
          curl -i http://{address}/hello\n\n\
          Each API key has a bucket of its own:\n\n    \
-         curl -i -H 'X-Api-Key: alice' http://{address}/search\n\n\
-         Ctrl-C stops the demo.\n"
+         curl -i -H 'X-Api-Key: my-key' http://{address}/search\n\n\
+         Ctrl-C stops the demo.\n",
+        dashboard.unwrap_or_default()
     )
+}
+
+/// As `start_traffic`, without the dashboard's address.
+pub fn invitation(address: SocketAddr) -> String {
+    start_traffic(address, None)
 }
 
 fn answer<B>(request: &Request<B>) -> Response<String> {
