@@ -28,6 +28,22 @@ install_redis() {
   fi
 }
 
+install_browser() {
+  echo "The dashboard's tests need Chromium and chromedriver. Installing what is missing." >&2
+  if has apt-get; then
+    as_root apt-get update
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends chromium chromium-driver
+  elif has dnf; then
+    as_root dnf install -y chromium chromedriver
+  else
+    echo "Found neither apt-get nor dnf. Install Chrome or Chromium, and put chromedriver on PATH." >&2
+    exit 1
+  fi
+}
+
+# A chromedriver brings its browser, or finds one.
+has chromedriver || install_browser
+
 if [ -z "${REDIS_SERVER:-}" ] && ! has redis-server; then
   install_redis
 fi

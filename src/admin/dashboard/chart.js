@@ -37,7 +37,7 @@ function smooth(values) {
 /** The least round number that is at least `peak`. @param {number} peak */
 function ceiling(peak) {
   const power = 10 ** Math.floor(Math.log10(Math.max(peak, 1)));
-  return power * ([1, 2, 3, 4, 6, 8].find((step) => step * power >= peak) ?? 10);
+  return power * ([1, 1.5, 2, 3, 4, 5, 6, 8].find((step) => step * power >= peak) ?? 10);
 }
 
 /** @param {Outcome} excess What becomes of a request over the limit. */
@@ -48,7 +48,12 @@ export function chart(excess) {
   );
   const hatching = svg("path", { fill: `url(#${hatch})` });
   const scale = svg("text", { y: TOP - 5 });
-  const tile = { width: 5, height: 5, patternUnits: "userSpaceOnUse", patternTransform: "rotate(45)" };
+  const tile = {
+    width: 5,
+    height: 5,
+    patternUnits: "userSpaceOnUse",
+    patternTransform: "rotate(45)",
+  };
   const node = svg(
     "svg",
     { class: "chart", role: "img" },
@@ -97,7 +102,10 @@ export function chart(excess) {
     hatching.setAttribute("d", band(upper, lower));
     overEdge.setAttribute("d", stretches.join(""));
     scale.textContent = `${count(top)}/s`;
-    node.setAttribute("aria-label", `Requests over two minutes, peaking at ${count(peak)} a second`);
+    node.setAttribute(
+      "aria-label",
+      `Requests over two minutes, peaking at ${count(peak)} a second`,
+    );
   }
 
   new ResizeObserver(([entry]) => {

@@ -54,12 +54,12 @@ const showBudgets = list(
 /** @param {Client} client */
 function show({ client, ban, plan, limits }) {
   const facts = [
-    ban ? `Banned ${until(ban.until)}.` : "No operator's ban.",
+    ban ? `Banned ${until(ban.until)}.` : "",
     plan ? `Put on plan ${plan.name} ${until(plan.until)}.` : "",
     limits.length === 0 ? "No limit counts by this identity alone." : "",
   ];
   write(byId("client-name"), client);
-  write(byId("client-standing"), facts.join(" "), ban ? "state bad" : "muted");
+  write(byId("client-standing"), facts.join(" ").trim(), ban ? "state bad" : "muted");
   byId("unban").hidden = !ban && !limits.some((budget) => budget.banned_for);
   byId("unplan").hidden = !plan;
   byId("client-actions").hidden = byId("budgets").hidden = false;
@@ -82,7 +82,11 @@ async function ask(verb, terms, done) {
   } catch (error) {
     if (asked !== who) return;
     lookUpFailed = !done;
-    write(outcome, error instanceof Problem ? error.message : "The gateway did not answer.", "state bad");
+    write(
+      outcome,
+      error instanceof Problem ? error.message : "The gateway did not answer.",
+      "state bad",
+    );
   } finally {
     waiting--;
   }
@@ -120,7 +124,8 @@ const actions = {
   reset: () => ask("reset", {}, "Reset all usage."),
   ban: () => ask("ban", { for: lengthIn("ban-for") }, "Banned. Its requests get 403."),
   unban: () => ask("unban", {}, "Lifted the ban."),
-  plan: () => ask("plan", { plan: field("plan-name").value, for: lengthIn("plan-for") }, "Changed the plan."),
+  plan: () =>
+    ask("plan", { plan: field("plan-name").value, for: lengthIn("plan-for") }, "Changed the plan."),
   unplan: () => ask("plan", { plan: null }, "Lifted the plan."),
   "client-close": closeClient,
 };

@@ -25,7 +25,9 @@ const exceeded = (entry) => total(entry, excessOf(entry.limit)) > 0;
 
 /** @param {Limit} limit */
 function rule({ rate, by }) {
-  return by.every((source) => source === "global") ? `${rate} in all` : `${rate} per ${by.join(" + ")}`;
+  return by.every((source) => source === "global")
+    ? `${rate} in all`
+    : `${rate} per ${by.join(" + ")}`;
 }
 
 /** @param {string} title @param {string} tone @param {string} empty */
@@ -38,7 +40,12 @@ function ranking(title, tone, empty) {
     (/** @type {Ranked} */ client) => client.handle,
     ({ handle, label }) => {
       const figure = el("span");
-      const open = button(tone, () => openClient({ handle }, label), el("span", "mono", label), figure);
+      const open = button(
+        tone,
+        () => openClient({ handle }, label),
+        el("span", "mono", label),
+        figure,
+      );
       open.title = `${label}: budgets, reset, ban, plan`;
       return {
         node: el("li", "", open),
@@ -73,7 +80,10 @@ function card({ limit }) {
     /** @param {Entry} entry */
     update(entry) {
       const plans = Object.entries(entry.limit.plans).map(([plan, rate]) => `${plan} ${rate}`);
-      write(terms, [entry.limit.algorithm?.replace("_", " "), ...plans].filter(Boolean).join(" · "));
+      write(
+        terms,
+        [entry.limit.algorithm?.replace("_", " "), ...plans].filter(Boolean).join(" · "),
+      );
       write(admitted, `${count(total(entry, "allowed"))} admitted`);
       write(over, `${count(total(entry, excess))} ${excess}`);
       plot.update(entry.figures.history);
@@ -98,9 +108,11 @@ function showHeadline(entries) {
   const limits = plural(refusing.length, "limit");
   write(byId("headline"), `${plural(refusals, "refusal")} by ${limits} in the last two minutes`);
   const [client] = worst.figures.most_refused;
-  const whom = client ? [", above all ", el("strong", "mono", client.label)] : [];
+  const whom = client ? [", which is hardest on ", el("strong", "mono", client.label)] : [];
   const name = el("strong", "", worst.limit.name);
-  fill(byId("culprit"), [el("span", "", name, ` (${rule(worst.limit)}) refuses most`, ...whom, ".")]);
+  fill(byId("culprit"), [
+    el("span", "", "Most come from ", name, ` (${rule(worst.limit)})`, ...whom, "."),
+  ]);
 }
 
 const showCards = list(

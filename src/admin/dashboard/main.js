@@ -25,11 +25,19 @@ function present(view, trouble = "") {
 
 async function refresh() {
   /** @type {[Status, Traffic, Overrides]} */
-  const [status, traffic, overrides] = await Promise.all([call("status"), call("limits"), call("overrides")]);
+  const [status, traffic, overrides] = await Promise.all([
+    call("status"),
+    call("limits"),
+    call("overrides"),
+  ]);
   heard = Date.now() / 1000;
   present("board");
   byId("board").classList.remove("stale");
-  write(byId("link"), status.draining ? "Shutting down" : "Live", `state ${status.draining ? "bad" : "good"}`);
+  write(
+    byId("link"),
+    status.draining ? "Shutting down" : "Live",
+    `state ${status.draining ? "bad" : "good"}`,
+  );
   showStatus(status, traffic.now);
   showLimits(status.policy, traffic);
   showOverrides(overrides);
@@ -55,7 +63,10 @@ function showTrouble(error) {
   const age = heard ? `These figures are from ${moment(heard)}.` : "";
   write(byId("link"), "Not connected", "state bad");
   byId("board").classList.add("stale");
-  present(heard ? "board" : "nothing", `${problem?.message ?? "The gateway does not answer."} ${age} Trying again.`);
+  present(
+    heard ? "board" : "nothing",
+    `${problem?.message ?? "The gateway does not answer."} ${age} Trying again.`,
+  );
 }
 
 async function poll() {

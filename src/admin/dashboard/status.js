@@ -13,11 +13,15 @@ const state = (tag, well, text) => el(tag, `state ${well ? "good" : "bad"}`, tex
 function showHealth({ store, upstreams, reload }) {
   const servers = upstreams.flatMap((upstream) => upstream.servers);
   const healthy = servers.filter((server) => server.healthy).length;
-  const fleet = store.kind === "memory" ? "This gateway alone" : plural(store.gateways, "gateway");
+  const fleet = store.kind === "memory" ? "not shared" : plural(store.gateways, "gateway");
   /** @param {string} name @param {boolean} well @param {string} text */
   const fact = (name, well, text) => el("div", "", el("dt", "", name), state("dd", well, text));
   fill(byId("health"), [
-    fact(`Store: ${store.name}`, store.up, store.up ? fleet : "Down: limits are approximate"),
+    fact(
+      `Store: ${store.name}`,
+      store.up,
+      store.up ? `Up, ${fleet}` : "Down: limits are approximate",
+    ),
     fact("Upstreams", healthy === servers.length, `${healthy} of ${servers.length} healthy`),
     fact("Policy", !reload.error, reload.error ? "Reload failed" : "In force"),
   ]);
@@ -62,7 +66,10 @@ export function showStatus(status, now) {
   const { error } = status.reload;
   byId("reload-error").hidden = !error;
   if (error) {
-    write(byId("reload-when"), `The reload at ${moment(error.at)} failed. The earlier policy is still in force.`);
+    write(
+      byId("reload-when"),
+      `The reload at ${moment(error.at)} failed. The earlier policy is still in force.`,
+    );
     write(byId("reload-text"), error.text);
   }
   write(byId("about"), `tollgate ${status.version}, running for ${span(now - status.started)}`);
@@ -74,7 +81,13 @@ const showOverrideRows = list(
   ({ handle, label }) => {
     const [what, end] = [el("span"), el("span", "muted")];
     return {
-      node: el("li", "", button("link mono", () => openClient({ handle }, label), label), what, end),
+      node: el(
+        "li",
+        "",
+        button("link mono", () => openClient({ handle }, label), label),
+        what,
+        end,
+      ),
       update(override) {
         if (override.kind === "ban") write(what, "Banned", "state bad");
         else write(what, `Plan ${override.plan}`);
@@ -89,5 +102,8 @@ export function showOverrides({ total, overrides }) {
   showOverrideRows(overrides);
   const rest = total - overrides.length;
   const more = rest > 0 ? `And ${count(rest)} older. Look a client up to see its own.` : "";
-  write(byId("overrides-note"), total === 0 ? "None. Choose a client above to reset it, ban it or change its plan." : more);
+  write(
+    byId("overrides-note"),
+    total === 0 ? "None. Choose a client above to reset it, ban it or change its plan." : more,
+  );
 }
