@@ -19,6 +19,7 @@ use http::header::CONTENT_TYPE;
 use serde_json::{Value, json};
 
 pub(crate) use connections::Connections;
+pub(crate) use status::{algorithm_name, allowance};
 
 use crate::config::AdminSettings;
 use crate::gateway::{Gateway, LimitReport, ReloadError};

@@ -50,15 +50,9 @@ fn store(snapshot: &Snapshot) -> Value {
 
 fn limit(policy: &Policy, limit: &Limit) -> Value {
     let plans = limit.plans.iter().filter_map(|(plan, terms)| {
-        Some((policy.plan(*plan)?.name.to_string(), rate(terms.as_ref()).into()))
+        Some((policy.plan(*plan)?.name.to_string(), allowance(terms.as_ref()).into()))
     });
-    let algorithm = limit.tiers().next().map(|(_, terms)| match terms.rule().algorithm() {
-        Algorithm::SlidingWindow => "sliding_window",
-        Algorithm::TokenBucket => "token_bucket",
-        Algorithm::FixedWindow => "fixed_window",
-        Algorithm::SlidingLog => "sliding_log",
-        Algorithm::Concurrent => "concurrent",
-    });
+    let algorithm = limit.tiers().next().map(|(_, terms)| algorithm_name(terms.rule().algorithm()));
     let on_limit = match limit.on_limit {
         OnLimit::Reject => "reject",
         OnLimit::Flag => "flag",
@@ -66,7 +60,7 @@ fn limit(policy: &Policy, limit: &Limit) -> Value {
     };
     json!({
         "name": limit.name,
-        "rate": rate(limit.terms.as_ref()),
+        "rate": allowance(limit.terms.as_ref()),
         "algorithm": algorithm,
         "by": Value::from_iter(limit.by.iter().map(ToString::to_string)),
         "on_limit": on_limit,
@@ -74,13 +68,25 @@ fn limit(policy: &Policy, limit: &Limit) -> Value {
     })
 }
 
-fn rate(terms: Option<&Arc<Terms>>) -> String {
+/// How much these terms admit, in the one spelling that operators see.
+pub(crate) fn allowance(terms: Option<&Arc<Terms>>) -> String {
     match terms.map(|terms| terms.rule()) {
         None => "unlimited".into(),
         Some(rule) if rule.algorithm() == Algorithm::Concurrent => {
             format!("{} at once", rule.capacity())
         }
         Some(rule) => rule.rate().to_string(),
+    }
+}
+
+/// As a policy spells it.
+pub(crate) fn algorithm_name(algorithm: Algorithm) -> &'static str {
+    match algorithm {
+        Algorithm::SlidingWindow => "sliding_window",
+        Algorithm::TokenBucket => "token_bucket",
+        Algorithm::FixedWindow => "fixed_window",
+        Algorithm::SlidingLog => "sliding_log",
+        Algorithm::Concurrent => "concurrent",
     }
 }
 

@@ -4,6 +4,7 @@ mod warnings;
 
 use std::sync::Arc;
 
+use crate::admin::{algorithm_name, allowance};
 use crate::config::Config;
 use crate::limit::{Algorithm, OnLimit, OnStoreError, Terms};
 use crate::policy::{Limit, LimitId, Missing, Policy, Route, UpstreamId};
@@ -72,14 +73,14 @@ fn limit_rows(policy: &Policy, limit: &Limit) -> Vec<[String; 5]> {
         Some(name) => format!("{name} ({})", identity.spelt_out()),
         None => identity.to_string(),
     });
-    let (rate, algorithm) = rule(limit.terms.as_ref());
-    let own = [limit.name.to_string(), rate, algorithm, join(by, " + "), notes(limit)];
+    let terms = limit.terms.as_ref();
+    let own =
+        [limit.name.to_string(), allowance(terms), algorithm(terms), join(by, " + "), notes(limit)];
     let plans = limit.plans.iter().filter_map(|(plan, terms)| {
-        let (rate, algorithm) = rule(terms.as_ref());
         Some([
             format!("  {}", policy.plan(*plan)?.name),
-            rate,
-            algorithm,
+            allowance(terms.as_ref()),
+            algorithm(terms.as_ref()),
             String::new(),
             String::new(),
         ])
@@ -87,26 +88,17 @@ fn limit_rows(policy: &Policy, limit: &Limit) -> Vec<[String; 5]> {
     [own].into_iter().chain(plans).collect()
 }
 
-/// The rate and the algorithm.
-fn rule(terms: Option<&Arc<Terms>>) -> (String, String) {
-    let Some(rule) = terms.map(|terms| terms.rule()) else {
-        return ("unlimited".into(), "-".into());
-    };
-    let algorithm = match rule.algorithm() {
-        Algorithm::SlidingWindow => "sliding_window".into(),
-        Algorithm::TokenBucket => format!("token_bucket, burst {}", rule.capacity()),
-        Algorithm::FixedWindow => match rule.calendar() {
-            Some(calendar) => {
-                format!("fixed_window, calendar {}", calendar.zone().iana_name().unwrap_or("UTC"))
-            }
-            None => "fixed_window".into(),
-        },
-        Algorithm::SlidingLog => "sliding_log".into(),
-        Algorithm::Concurrent => {
-            return (format!("{} at once", rule.capacity()), "concurrent".into());
+/// The algorithm, with its burst or calendar.
+fn algorithm(terms: Option<&Arc<Terms>>) -> String {
+    let Some(rule) = terms.map(|terms| terms.rule()) else { return "-".into() };
+    let name = algorithm_name(rule.algorithm());
+    match (rule.algorithm(), rule.calendar()) {
+        (Algorithm::TokenBucket, _) => format!("{name}, burst {}", rule.capacity()),
+        (_, Some(calendar)) => {
+            format!("{name}, calendar {}", calendar.zone().iana_name().unwrap_or("UTC"))
         }
-    };
-    (rule.rate().to_string(), algorithm)
+        _ => name.into(),
+    }
 }
 
 fn notes(limit: &Limit) -> String {
