@@ -104,7 +104,8 @@ fn run_demo(overrides: &Overrides) -> Result<(), Failure> {
         let description = check::describe(&config);
         let server = Server::start(config).await?;
         if let Some(&address) = server.addresses().first() {
-            print(&format!("\n{description}\n{}", demo::invitation(address)))?;
+            let invitation = demo::start_traffic(address, server.admin_address());
+            print(&format!("\n{description}\n{invitation}"))?;
         }
         server.serve_until_signal().await;
         Ok(())

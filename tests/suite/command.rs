@@ -65,7 +65,7 @@ async fn a_bare_colon_listens_on_ipv4_and_ipv6() {
 
 #[tokio::test]
 async fn the_demo_does_what_it_says() {
-    let demo = command("demo --listen 127.0.0.1:0").start();
+    let demo = command("demo --admin 0 --listen 127.0.0.1:0").start();
     demo.wait_for_log(&format!("curl -i {}/hello", demo.url()));
     let mut client = demo.connect().await;
     assert_eq!(client.get("/hello").await.json()["path"], "/hello");
@@ -122,17 +122,18 @@ fn a_wrong_call_exits_with_2() {
 
 #[test]
 fn logs_are_json_off_a_terminal_unless_told_otherwise() {
-    let line = command("demo --listen 0").start().wait_for_log("listening");
+    let line = command("demo --admin 0 --listen 0").start().wait_for_log("listening");
     let line: serde_json::Value = serde_json::from_str(&line).unwrap();
     assert_eq!(line["level"], "INFO");
 
-    let line = command("demo --listen 0 --log-format text").start().wait_for_log("listening");
+    let line =
+        command("demo --admin 0 --listen 0 --log-format text").start().wait_for_log("listening");
     assert!(line.contains(" INFO listening on http://127.0.0.1:"), "{line}");
 }
 
 #[tokio::test]
 async fn rust_log_sets_the_level() {
-    let demo = command("demo --listen 0").env("RUST_LOG", "debug").start();
+    let demo = command("demo --admin 0 --listen 0").env("RUST_LOG", "debug").start();
     crate::support::raw(demo.address(), "not http\r\n\r\n").await;
     assert!(demo.wait_for_log("connection failed").contains("DEBUG"));
 }
