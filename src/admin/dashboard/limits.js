@@ -111,7 +111,15 @@ function showHeadline(entries) {
   const whom = client ? [", which is hardest on ", el("strong", "mono", client.label)] : [];
   const name = el("strong", "", worst.limit.name);
   fill(byId("culprit"), [
-    el("span", "", "Most come from ", name, ` (${rule(worst.limit)})`, ...whom, "."),
+    el(
+      "span",
+      "",
+      "On this gateway. Most come from ",
+      name,
+      ` (${rule(worst.limit)})`,
+      ...whom,
+      ".",
+    ),
   ]);
 }
 

@@ -24,11 +24,12 @@ function present(view, trouble = "") {
 }
 
 async function refresh() {
-  /** @type {[Status, Traffic, Overrides]} */
+  /** @type {[Status, Traffic, Overrides | null]} */
   const [status, traffic, overrides] = await Promise.all([
     call("status"),
     call("limits"),
-    call("overrides"),
+    // The rest is most wanted when the store is in trouble.
+    call("overrides").catch(() => null),
   ]);
   heard = Date.now() / 1000;
   present("board");

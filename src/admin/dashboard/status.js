@@ -97,8 +97,11 @@ const showOverrideRows = list(
   },
 );
 
-/** @param {Overrides} overrides */
-export function showOverrides({ total, overrides }) {
+/** @param {Overrides | null} answer */
+export function showOverrides(answer) {
+  byId("overrides").classList.toggle("stale", !answer);
+  if (!answer) return write(byId("overrides-note"), "The gateway cannot list them just now.");
+  const { total, overrides } = answer;
   showOverrideRows(overrides);
   const rest = total - overrides.length;
   const more = rest > 0 ? `And ${count(rest)} older. Look a client up to see its own.` : "";

@@ -11,6 +11,9 @@ limits:
   api: {rate: 5/10s, plans: {pro: 50/10s}}
   search: {by: key, rate: 1/s, burst: 3, plans: {pro: {rate: 10/s, burst: 20}}}
   login: 3/min
+  flood: {rate: 50/s, burst: 100}
+
+always: [flood]
 
 routes:
   - match: GET /health
