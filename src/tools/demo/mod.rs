@@ -64,11 +64,6 @@ pub fn start_traffic(mut address: SocketAddr, admin: Option<SocketAddr>) -> Stri
     )
 }
 
-/// As `start_traffic`, without the dashboard's address.
-pub fn invitation(address: SocketAddr) -> String {
-    start_traffic(address, None)
-}
-
 fn answer<B>(request: &Request<B>) -> Response<String> {
     let document = match request.uri().path() {
         "/health" => json!({"status": "ok"}),
