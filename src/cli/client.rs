@@ -1,4 +1,179 @@
 //! `tollgate client`: looks at and acts on one client, through a gateway's admin API.
 
+use std::fmt::Write as _;
+
+use bytes::Bytes;
+use http::header::{AUTHORIZATION, CONTENT_TYPE};
+use http::{HeaderValue, Request, StatusCode};
+use http_body_util::{BodyExt, Full, Limited};
+use serde_json::{Map, Value, json};
+
+use crate::clock::Span;
+use crate::upstream::{HostHeader, ServerUrl, Upstream, UpstreamSettings};
+
+const MAX_ANSWER: usize = 4 << 20;
+const PATIENCE: Span = Span::secs(30);
+const TOKEN: &str = "TOLLGATE_ADMIN_TOKEN";
+
 #[derive(clap::Args)]
-pub(super) struct ClientArgs {}
+pub(super) struct ClientArgs {
+    #[command(subcommand)]
+    action: Action,
+    /// The gateway's admin listener. Its token is read from TOLLGATE_ADMIN_TOKEN
+    #[arg(long, global = true, value_name = "URL", env = "TOLLGATE_ADMIN", hide_env_values = true)]
+    #[arg(default_value = "http://127.0.0.1:9090", value_parser = admin_url)]
+    admin: ServerUrl,
+    /// Print the gateway's answer as JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Show a client's budgets, ban and plan
+    Show(Budgets),
+    /// Refill a client's budgets, and lift the bans that its limits started
+    Reset(Budgets),
+    /// Answer a client's requests with 403
+    Ban(Lasting),
+    /// Lift a client's bans: an operator's, and those that its limits started
+    Unban(Budgets),
+    /// Put a client on a plan, before all others
+    Plan {
+        #[command(flatten)]
+        lasting: Lasting,
+        /// One of the policy's plans
+        #[arg(long, required_unless_present = "lift")]
+        plan: Option<String>,
+        /// Take the client off the plan that it was put on
+        #[arg(long, conflicts_with_all = ["plan", "span"])]
+        lift: bool,
+    },
+}
+
+#[derive(clap::Args)]
+struct Client {
+    /// Such as user=alice or ip=203.0.113.9. Several name a combination
+    #[arg(required = true, value_name = "IDENTITY=VALUE", value_parser = pair)]
+    pairs: Vec<(String, String)>,
+}
+
+#[derive(clap::Args)]
+struct Budgets {
+    #[command(flatten)]
+    client: Client,
+    /// This limit alone
+    #[arg(long)]
+    limit: Option<String>,
+}
+
+#[derive(clap::Args)]
+struct Lasting {
+    #[command(flatten)]
+    client: Client,
+    /// For this long, such as 1h. Default: until it is lifted
+    #[arg(long = "for", value_name = "DURATION")]
+    span: Option<Span>,
+}
+
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("write it as user=alice or ip=203.0.113.9")?;
+    Ok((name.into(), value.into()))
+}
+
+fn admin_url(text: &str) -> Result<ServerUrl, String> {
+    let url = if text.contains("://") { text.into() } else { format!("http://{text}") };
+    url.parse::<ServerUrl>().map_err(|error| error.to_string())
+}
+
+/// What to print, or why it failed.
+pub(super) fn run(args: ClientArgs) -> Result<String, String> {
+    let budgets = |Budgets { client, limit }| (client, json!({"limit": limit}));
+    let lasting = |Lasting { client, span }, plan: Option<String>| {
+        (client, json!({"for": span.map(|span| span.to_string()), "plan": plan}))
+    };
+    let (verb, (client, mut body)) = match args.action {
+        Action::Show(which) => ("show", budgets(which)),
+        Action::Reset(which) => ("reset", budgets(which)),
+        Action::Unban(which) => ("unban", budgets(which)),
+        Action::Ban(how) => ("ban", lasting(how, None)),
+        Action::Plan { lasting: how, plan, .. } => ("plan", lasting(how, plan)),
+    };
+    let mut values = Map::new();
+    for (name, value) in client.pairs {
+        if values.insert(name.clone(), value.into()).is_some() {
+            return Err(format!("`{name}` is given twice; name one client at a time"));
+        }
+    }
+    body["client"] = values.into();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(|error| error.to_string())?;
+    let answer = runtime.block_on(ask(args.admin, verb, &body));
+    runtime.shutdown_background();
+    answer.map(|answer| if args.json { format!("{answer:#}\n") } else { describe(&answer) })
+}
+
+async fn ask(admin: ServerUrl, verb: &str, body: &Value) -> Result<Value, String> {
+    let mut request =
+        Request::post(format!("/api/client/{verb}")).header(CONTENT_TYPE, "application/json");
+    if let Some(token) = std::env::var(TOKEN).ok().filter(|token| !token.is_empty()) {
+        let value = HeaderValue::try_from(format!("Bearer {}", token.trim()));
+        request = request.header(AUTHORIZATION, value.or(Err(format!("{TOKEN} is no token")))?);
+    }
+    let request = request.body(Full::new(Bytes::from(body.to_string())));
+    let mut settings = UpstreamSettings::new("admin", admin.clone());
+    settings.host = Some(HostHeader::Upstream);
+    let upstream = Upstream::new(settings);
+    let response = upstream.send(request.map_err(|error| error.to_string())?, Some(PATIENCE)).await;
+    let response = response.map_err(|error| {
+        format!(
+            "no answer from {admin}: {error}\nIs that the `admin` address of a running gateway?"
+        )
+    })?;
+    let status = response.status();
+    let bytes = Limited::new(response.into_body(), MAX_ANSWER).collect().await;
+    let bytes = bytes.map_err(|error| format!("the answer from {admin} broke off: {error}"))?;
+    let answer: Value = serde_json::from_slice(&bytes.to_bytes()).unwrap_or_default();
+    match (status, answer["detail"].as_str()) {
+        (StatusCode::OK, _) if answer["limits"].is_array() => Ok(answer),
+        (StatusCode::UNAUTHORIZED, _) => Err(format!("{admin} needs its token in {TOKEN}")),
+        (_, Some(detail)) => Err(detail.into()),
+        _ => Err(format!("{admin} answered {status}, and not as an admin listener does")),
+    }
+}
+
+fn describe(answer: &Value) -> String {
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let until = |of: &Value| match of["until"].as_i64().map(jiff::Timestamp::from_second) {
+        Some(Ok(time)) => format!("until {time}"),
+        _ => "until it is lifted".into(),
+    };
+    let mut out = format!("{}\n", text(&answer["client"]));
+    if answer["ban"].is_object() {
+        let _ = writeln!(out, "  banned {}", until(&answer["ban"]));
+    }
+    if let plan @ Value::Object(_) = &answer["plan"] {
+        let _ = writeln!(out, "  on plan {} {}", text(&plan["name"]), until(plan));
+    }
+    let limits = answer["limits"].as_array().map_or(&[][..], Vec::as_slice);
+    let width = |key| limits.iter().map(|limit| text(&limit[key]).len()).max().unwrap_or(0);
+    let (names, rates) = (width("name"), width("rate"));
+    for limit in limits {
+        let span = |key| limit[key].as_u64().filter(|seconds| *seconds > 0).map(Span::secs);
+        let notes = [
+            (limit["capacity"].as_u64()).map(|all| format!("{} of {all} left", limit["remaining"])),
+            span("banned_for")
+                .map(|left| format!("banned for {left}"))
+                .or(span("reset").map(|wait| format!("more in {wait}"))),
+            limit["plan"].as_str().map(|plan| format!("on plan {plan}")),
+            (limit["plan_known"] == false).then(|| "unless its requests show another plan".into()),
+        ];
+        let notes = notes.into_iter().flatten().collect::<Vec<_>>().join(", ");
+        let (name, rate) = (text(&limit["name"]), text(&limit["rate"]));
+        let _ = writeln!(out, "  {name:names$}  {rate:rates$}  {notes}");
+    }
+    if limits.is_empty() {
+        out.push_str("  no limit counts by this alone\n");
+    }
+    out
+}

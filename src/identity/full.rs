@@ -13,7 +13,7 @@ use super::jwt::{Claims, Fetch, Rejection, Token};
 use super::request::token as after_scheme;
 use super::table::Row;
 use super::{Fields, RequestFacts, Sources, Table};
-use crate::policy::{Conflict, Facts, Identity, Policy, Routing, Source, Value};
+use crate::policy::{Conflict, Facts, Identity, PlanId, Policy, Routing, Source, Value};
 
 type Verification = Result<Arc<Token>, Rejection>;
 /// A table's place among the tables, and the client's row in it.
@@ -29,6 +29,8 @@ pub struct FullFacts<'a, B> {
     pub fields: Option<&'a Fields>,
     /// Claims that someone else has verified. They stand in for any token.
     pub vouched: Option<&'a Claims>,
+    /// The plan that an operator has put the client on.
+    pub plan: Option<PlanId>,
     token: OnceCell<Result<Verification, Conflict>>,
     rows: RefCell<SmallVec<[Lookup; 2]>>,
 }
@@ -41,7 +43,17 @@ impl<'a, B: Body> FullFacts<'a, B> {
         routing: &'a Routing,
     ) -> Self {
         let (token, rows) = Default::default();
-        Self { head, sources, policy, routing, fields: None, vouched: None, token, rows }
+        Self {
+            head,
+            sources,
+            policy,
+            routing,
+            fields: None,
+            vouched: None,
+            plan: None,
+            token,
+            rows,
+        }
     }
 
     /// The fetch to wait for, if the request's token is signed with a key that is not known yet.
@@ -122,6 +134,10 @@ impl<B: Body> Facts for FullFacts<'_, B> {
 
     fn exact_address(&self) -> IpAddr {
         self.head.client.address
+    }
+
+    fn plan(&self) -> Option<PlanId> {
+        self.plan
     }
 
     /// A body that has been read may have turned out empty, but a browser would have sent none.

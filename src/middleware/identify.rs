@@ -1,6 +1,7 @@
 //! Works out who a request comes from, and what it is to be charged.
 
 mod waiting;
+mod who;
 
 use std::task::{self, Poll};
 
@@ -10,6 +11,8 @@ use http::{Request, Response};
 use http_body::Body;
 use tower::{BoxError, Layer, Service};
 
+use self::who::FromBody;
+pub use self::who::who;
 use super::context::misplaced;
 use super::{Checked, Context, pass};
 use crate::gateway::Snapshot;
@@ -124,11 +127,21 @@ fn identify<B: Body>(request: &mut Request<B>, got: &Gathered) -> Result<Option<
     }
     let charges = policy.charges(facts.routing, &facts)?;
     let budgets = is_usage.then(|| Box::new(policy.budgets(facts.routing, &facts)));
+    let from_body = got.fields.as_ref().map(|_| {
+        let by_body = charges.iter().filter(|charge| policy.counts_by_body(charge));
+        let known = by_body.filter_map(|charge| {
+            Some((charge.terms.index, charge.client, policy.who(facts.routing, &facts, charge)?))
+        });
+        FromBody(known.collect())
+    });
     drop(facts);
 
     let forged = request.headers().keys().filter(|name| trust.is_forged(client, name));
     for name in forged.cloned().collect::<Vec<_>>() {
         request.headers_mut().remove(name);
+    }
+    if let Some(from_body) = from_body {
+        request.extensions_mut().insert(from_body);
     }
     let context = Context::of_mut(request)?;
     if let Some(routing) = chosen {

@@ -64,7 +64,7 @@ use tower::Service;
 
 pub use context::{Context, Peer, SnapshotLayer, WithSnapshot};
 pub use cors::{CorsLayer, Granting, WithCors};
-pub use identify::{Identify, IdentifyLayer};
+pub use identify::{Identify, IdentifyLayer, who};
 pub use limit::{LimitLayer, Limited};
 pub use observe::{LoggedBody, ObserveLayer, Observed, Observing};
 pub use route::{RouteLayer, Routed};

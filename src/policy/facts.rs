@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use http::Method;
 
-use super::Source;
+use super::{PlanId, Source};
 
 /// Answers questions about one request. The policy asks only those that its limits need.
 pub trait Facts {
@@ -23,6 +23,16 @@ pub trait Facts {
     /// The client's whole address, which conditions test.
     fn exact_address(&self) -> IpAddr {
         self.address()
+    }
+
+    /// False for a client that an operator names by something else.
+    fn has_address(&self) -> bool {
+        true
+    }
+
+    /// The plan that an operator has put the client on.
+    fn plan(&self) -> Option<PlanId> {
+        None
     }
 
     /// Whether it has the form of a browser's CORS preflight, with no body and no credentials.

@@ -19,6 +19,8 @@ pub(super) enum Sight {
     Preflight,
     /// Who the client is, but not what it will ask for.
     Client,
+    /// Only the values that an operator has named the client by.
+    Named,
 }
 
 type Truth = Result<Option<bool>, Problem>;
@@ -34,6 +36,7 @@ pub(super) struct Judge<'a, F> {
 
 impl<'a, F: Facts> Judge<'a, F> {
     pub fn new(reader: Reader<'a, F>, sight: Sight, forced: Option<PlanId>) -> Self {
+        let forced = forced.or(reader.facts.plan());
         Self { reader, sight, forced, judged: SmallVec::new() }
     }
 
@@ -49,6 +52,13 @@ impl<'a, F: Facts> Judge<'a, F> {
             }
             Test::Among(values) if self.sight == Sight::Client && is_per_request(values) => {
                 Ok(None)
+            }
+            Test::Among(values) if self.sight == Sight::Named => {
+                let by_address = values.identity().sources().contains(&Source::Ip);
+                match is_per_request(values) || (by_address && !self.reader.facts.has_address()) {
+                    true => Ok(None),
+                    false => self.among(values),
+                }
             }
             Test::Among(values) => match self.among(values)? {
                 None if self.sight != Sight::Preflight => Ok(Some(false)),
@@ -77,6 +87,18 @@ impl<'a, F: Facts> Judge<'a, F> {
             }
         }
         Ok(None)
+    }
+
+    /// The first plan that surely holds, and whether no other might come before it.
+    pub fn likely_plan(&mut self, limit: &Limit) -> Result<(Option<PlanId>, bool), Problem> {
+        let plan = self.plan(limit)?.map(|(plan, _)| plan);
+        let mut is_sure = true;
+        if plan.is_none() || plan != self.forced {
+            for &(earlier, _) in limit.plans.iter().take_while(|(own, _)| Some(*own) != plan) {
+                is_sure &= self.is_on(earlier)?.is_some();
+            }
+        }
+        Ok((plan, is_sure))
     }
 
     fn is_on(&mut self, id: PlanId) -> Truth {

@@ -18,6 +18,7 @@ mod tariff;
 mod telling;
 mod trie;
 mod values;
+mod who;
 
 use http::Method;
 
@@ -37,18 +38,21 @@ pub use source::{Identity, Source, SourceError};
 pub use tariff::Met;
 pub use telling::*;
 pub use values::{ValueError, Values};
+pub use who::{Named, NamingError, Shape, Standing, Who};
 
 use crate::problem::Problem;
 use judge::{Judge, Sight};
 use reader::Reader;
 use router::Router;
 use tariff::Tariffs;
+use who::Directory;
 
 #[derive(Debug)]
 pub struct Policy {
     definition: Definition,
     router: Router,
     tariffs: Tariffs,
+    directory: Directory,
 }
 
 impl Policy {
@@ -56,6 +60,7 @@ impl Policy {
         Self {
             router: Router::new(&definition.routes),
             tariffs: Tariffs::new(&definition),
+            directory: Directory::new(&definition),
             definition,
         }
     }

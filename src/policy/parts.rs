@@ -20,6 +20,8 @@ pub struct Definition {
     pub header_styles: HeaderStyles,
     pub telling: Telling,
     pub origins: Origins,
+    /// Those that have names.
+    pub identities: Vec<Identity>,
     /// Of those that a limit lists, the first that holds is the client's.
     pub plans: Vec<Plan>,
     /// Who meets no limit.
@@ -92,6 +94,11 @@ impl Limit {
             settling_text: None,
             telling: LimitTelling::default(),
         }
+    }
+
+    /// Whether everybody shares one budget.
+    pub fn is_global(&self) -> bool {
+        self.by.iter().all(|by| by.sources() == [Source::Global])
     }
 
     /// The terms for a client on `plan`. `None` is `unlimited`.

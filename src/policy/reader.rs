@@ -45,17 +45,12 @@ impl<'a, F: Facts> Reader<'a, F> {
                 (None, Missing::Reject) => return Err(unidentified(identity)),
             });
         }
-        let address = self.address();
-        Ok(Some(Digest::of(values.iter().map(|value| match value {
-            Value::Address => (kind::ADDRESS, address.as_slice()),
-            Value::Verified(text) => (kind::VERIFIED, &**text),
-            Value::Sent(text) => (kind::SENT, &**text),
-        }))))
+        Ok(Some(digest(&values, self.facts.address())))
     }
 
     /// The client that this address's preflights count as.
     pub fn preflight(&self) -> Digest {
-        Digest::of([(kind::PREFLIGHT, self.address().as_slice())])
+        Digest::of([(kind::PREFLIGHT, octets(self.facts.address()).as_slice())])
     }
 
     /// Whether the client sent `limit` a header that no browser puts in a preflight.
@@ -112,7 +107,7 @@ impl<'a, F: Facts> Reader<'a, F> {
     }
 
     /// `None` if it is absent or empty.
-    fn source(&self, source: &Source) -> Result<Option<Value<'a>>, Problem> {
+    pub fn source(&self, source: &Source) -> Result<Option<Value<'a>>, Problem> {
         let value = match source {
             Source::Ip => return Ok(Some(Value::Address)),
             Source::Global => return Ok(Some(Value::Verified(Cow::default()))),
@@ -124,13 +119,6 @@ impl<'a, F: Facts> Reader<'a, F> {
             _ => self.facts.read(source).map_err(|Conflict| ambiguous(source))?,
         };
         Ok(value.filter(|value| !value.is_empty()))
-    }
-
-    fn address(&self) -> [u8; 16] {
-        match self.facts.address() {
-            IpAddr::V4(address) => address.to_ipv6_mapped().octets(),
-            IpAddr::V6(address) => address.octets(),
-        }
     }
 
     fn path(&self) -> &'a str {
@@ -157,6 +145,23 @@ impl<'a, F: Facts> Reader<'a, F> {
     fn pattern(&self, rank: Option<Rank>) -> Option<&'a Pattern> {
         let Rank { route, pattern } = rank?;
         self.policy.routes().get(route)?.patterns.get(pattern)
+    }
+}
+
+/// The client that has these values, at this address.
+pub(super) fn digest(values: &[Value], address: IpAddr) -> Digest {
+    let address = octets(address);
+    Digest::of(values.iter().map(|value| match value {
+        Value::Address => (kind::ADDRESS, address.as_slice()),
+        Value::Verified(text) => (kind::VERIFIED, &**text),
+        Value::Sent(text) => (kind::SENT, &**text),
+    }))
+}
+
+fn octets(address: IpAddr) -> [u8; 16] {
+    match address {
+        IpAddr::V4(address) => address.to_ipv6_mapped().octets(),
+        IpAddr::V6(address) => address.octets(),
     }
 }
 

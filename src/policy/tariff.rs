@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::needs::Reads;
 use super::trie::Rank;
 use super::{Definition, Limit, LimitId, Needs, PlanId, Policy, RouteLimit, Routing};
-use crate::limit::{Reserve, Terms};
+use crate::limit::{Charge, Reserve, Terms};
 
 /// A limit that a request meets, and what it costs there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -130,6 +130,11 @@ impl Policy {
             }
         }
         all
+    }
+
+    /// Whether the body has a say in whom or how much this charges.
+    pub fn counts_by_body(&self, charge: &Charge) -> bool {
+        self.tariffs.counting(LimitId(charge.terms.index)).body()
     }
 
     /// What must be at hand before [`charges`](Self::charges) is asked.

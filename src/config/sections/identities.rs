@@ -87,6 +87,10 @@ impl<'a> Identities<'a> {
         self.known.columns.insert(name.into(), columns.collect());
     }
 
+    pub fn named(&self) -> Vec<Identity> {
+        self.named.names().filter_map(|name| self.named.get(name)).cloned().collect()
+    }
+
     pub fn origins(&self) -> &Origins {
         &self.origins
     }

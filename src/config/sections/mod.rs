@@ -101,6 +101,7 @@ pub fn read(root: Value<'_>) -> Option<Config> {
         always,
         routes: routes.unwrap_or_default(),
         default_upstream: upstreams.default,
+        identities: conditions.identities.named(),
         origins: conditions.identities.finish(),
         plans: conditions.plans,
         exempt,
