@@ -40,7 +40,7 @@ impl Connections {
         let connection = http1::Builder::new()
             .timer(TokioTimer::new())
             .header_read_timeout(HEAD_TIMEOUT)
-            .max_buf_size(MAX_HEAD)
+            .max_header_size(MAX_HEAD)
             .serve_connection(TokioIo::new(stream), TowerToHyperService::new(self.router.clone()));
         self.open.push_back(AbortOnDropHandle::new(tokio::spawn(connection)));
     }

@@ -31,6 +31,7 @@ fn router(gateway: Arc<Gateway>, settings: AdminSettings) -> Router {
         .route("/api/status", get(status::show))
         .route("/api/limits", get(limits))
         .route("/api/reload", post(reload))
+        .merge(clients::router())
         .route_layer(from_fn(messages::read_body))
         .route_layer(from_fn_with_state(settings, guard::check));
     Router::new()

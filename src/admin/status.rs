@@ -26,6 +26,7 @@ pub(super) async fn show(State(gateway): State<Arc<Gateway>>) -> Json<Value> {
         "policy": {
             "name": snapshot.name,
             "loaded": reloads.loaded,
+            "identities": Value::from_iter(policy.identities().iter().map(ToString::to_string)),
             "plans": Value::from_iter(policy.plans().iter().map(|plan| &*plan.name)),
             "limits": Value::from_iter(policy.limits().iter().map(|each| limit(policy, each))),
             "always": names(policy, policy.always().iter().copied()),

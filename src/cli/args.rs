@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
+use super::client::ClientArgs;
 use super::logging::LogFormat;
 use crate::config::{Flags, Overrides};
 
@@ -13,7 +14,8 @@ const EXAMPLES: &str = "\
 Examples:
   tollgate demo
   tollgate run --upstream http://127.0.0.1:3000 --limit 100/min
-  tollgate run policy.yaml --store redis://127.0.0.1:6379";
+  tollgate run policy.yaml --store redis://127.0.0.1:6379
+  tollgate client show ip=203.0.113.9";
 
 #[derive(Parser)]
 #[command(version, about, after_help = EXAMPLES)]
@@ -37,6 +39,8 @@ pub(super) enum Command {
     },
     /// Load a policy as `run` would, and print its routes and limits
     Check(PolicyArgs),
+    /// Look up, reset, ban or re-plan one client, through a running gateway
+    Client(ClientArgs),
     /// Serve a sample API behind a sample policy
     Demo {
         /// 8080 for loopback, :8080 for every interface, or HOST:PORT

@@ -32,6 +32,8 @@ enum Failure {
     )]
     NoPolicy,
     #[error("error: {0}")]
+    Client(String),
+    #[error("error: {0}")]
     Server(#[from] ServerError),
     #[error("error: {0}")]
     System(#[from] io::Error),
@@ -55,6 +57,7 @@ fn execute(command: Command) -> Result<(), Failure> {
             None => load(&policy)?,
         }),
         Command::Check(policy) => Ok(print(&check::describe(&load(&policy)?))?),
+        Command::Client(args) => Ok(print(&client::run(args).map_err(Failure::Client)?)?),
         Command::Demo { listen, admin } => run_demo(&Overrides { listen, admin, store: None }),
     }
 }
