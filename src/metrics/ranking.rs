@@ -17,7 +17,7 @@ use crate::limit::Digest;
 const PLACES: usize = 256;
 const SHOWN: usize = 10;
 /// About as many as reach the list in a second, however many there are.
-const SAMPLES: u64 = 1_000;
+const SAMPLES: u64 = 500;
 
 /// A client as an operator sees it.
 #[derive(Clone, Debug, Serialize)]
