@@ -1,4 +1,4 @@
-"""What watching and steering a gateway adds to `spread` on Redis, and what new clients leave behind.
+"""What watching and steering a gateway add to `spread` on Redis, and what clients leave behind.
 
 `--networks` is the number of overrides here, and `--table-rows` the number of identities at the
 first reading of memory. The second is at five times as many.

@@ -75,7 +75,7 @@ where
                     if let Refusal::Limited(decision) = &refused {
                         observe::decided(&request, decision);
                     }
-                    return Ok(refusal::respond(
+                    return Ok(refusal::answer(
                         &refused,
                         &snapshot.policy,
                         Dialect::of(request.headers()),

@@ -66,7 +66,7 @@ pub use context::{Context, Peer, SnapshotLayer, WithSnapshot};
 pub use cors::{CorsLayer, Granting, WithCors};
 pub use identify::{Identify, IdentifyLayer, who};
 pub use limit::{LimitLayer, Limited};
-pub use observe::{LoggedBody, ObserveLayer, Observed, Observing};
+pub use observe::{Answering, LoggedBody, ObserveLayer, Observed, Observing};
 pub use route::{RouteLayer, Routed};
 pub use tunnel::Tunnel;
 pub use usage::{UsageLayer, WithUsage, unroute_usage};

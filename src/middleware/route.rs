@@ -7,6 +7,7 @@ use http::header::HOST;
 use http::{HeaderValue, Request, Response, StatusCode, Uri};
 use tower::{Layer, Service};
 
+use super::observe::{self, Answering};
 use super::{Checked, Context, pass};
 use crate::identity;
 use crate::problem::Problem;
@@ -36,7 +37,7 @@ where
 {
     type Response = S::Response;
     type Error = S::Error;
-    type Future = Checked<S::Future>;
+    type Future = Answering<Checked<S::Future>>;
 
     fn poll_ready(&mut self, cx: &mut task::Context<'_>) -> Poll<Result<(), S::Error>> {
         self.inner.poll_ready(cx)
@@ -44,7 +45,8 @@ where
 
     fn call(&mut self, mut request: Request<B>) -> Self::Future {
         let check = route(&mut request);
-        pass(&mut self.inner, request, check)
+        let head = observe::head_of(&request);
+        Answering { answer: pass(&mut self.inner, request, check), head }
     }
 }
 

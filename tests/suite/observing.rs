@@ -194,9 +194,8 @@ async fn no_secret_shows_anywhere() {
   login: {{by: [ip, body.password], rate: 2/h, ban: 1h}}",
         redis.patient_store()
     );
-    let mut gateway = Gateway::with_policy(&policy(&upstream, &rest))
-        .env("RUST_LOG", "tollgate=trace")
-        .start();
+    let mut gateway =
+        Gateway::with_policy(&policy(&upstream, &rest)).env("RUST_LOG", "tollgate=trace").start();
     let call = post("/a;jsessionid=hunter2/b?key=hunter2&hunter2")
         .header("X-Api-Key", "key-hunter2-hunter2-hunter2-hunter2")
         .header("Authorization", "Bearer hunter2")
