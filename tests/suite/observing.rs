@@ -5,11 +5,13 @@ mod access_log;
 use std::fs;
 use std::time::Instant;
 
+use base64::Engine as _;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use http::Response;
 use http_body_util::Full;
 use serde_json::{Value, json};
 
-use crate::support::{Gateway, Raw, Redis, Signal, Upstream, eventually, get, post};
+use crate::support::{Call, Gateway, Raw, Redis, Signal, Upstream, eventually, get, post};
 
 fn policy(upstream: &Upstream, rest: &str) -> String {
     format!("upstream: {}\nadmin: 127.0.0.1:0\n{rest}", upstream.url())
@@ -56,7 +58,7 @@ routes:
   - {match: /keyed, name: 'the "keyed"', limits: keyed}
 "#;
     let gateway = Gateway::start(&policy(&upstream, rest));
-    let preflight = crate::support::Call::new("OPTIONS", "/")
+    let preflight = Call::new("OPTIONS", "/")
         .header("Origin", "https://app.example.com")
         .header("Access-Control-Request-Method", "PUT");
     let keyed = get("/keyed").header("X-Key", "k");
@@ -215,9 +217,8 @@ async fn no_secret_shows_anywhere() {
         shown.push(gateway.admin(get(path)).await.body.into());
     }
     for limit in gateway.admin(get("/api/limits")).await.json()["limits"].as_array().unwrap() {
-        use base64::Engine as _;
-        let handle = limit["most_refused"][0]["handle"].as_str().unwrap();
-        shown.push(base64::engine::general_purpose::URL_SAFE_NO_PAD.decode(handle).unwrap());
+        let handle = limit["heaviest"][0]["handle"].as_str().unwrap();
+        shown.push(URL_SAFE_NO_PAD.decode(handle).unwrap());
     }
     gateway.signal(Signal::TERM);
     gateway.wait_for_exit();

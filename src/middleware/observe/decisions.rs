@@ -9,19 +9,21 @@ use super::line::Line;
 use crate::engine::Decision;
 use crate::limit::{Charge, OnLimit, Verdict};
 use crate::metrics::{Named, Ruling};
-use crate::middleware::Context;
+use crate::middleware::{Context, who};
 
 /// Call it once for a request, with the decision that is final.
 pub(in crate::middleware) fn decided<B>(request: &Request<B>, decision: &Decision) {
     let Some(context) = request.extensions().get::<Context>() else { return };
-    let label = |charge: &Charge| name(request, charge).map(|named| named.label);
+    let label = |charge: &Charge| who(request, charge).map(|who| who.label());
     for (charge, verdict, ruling) in rulings(decision) {
         let Some(meter) = context.snapshot.metrics.limits().get(charge.terms.index) else {
             continue;
         };
         meter.count(ruling);
         if context.snapshot.admin.is_some() {
-            meter.rank(ruling, charge.client, || name(request, charge));
+            meter.rank(ruling, charge.client, || {
+                who(request, charge).map(|who| Named { label: who.label(), handle: who.handle() })
+            });
         }
         if ruling != Ruling::Allowed {
             meter.pace.log(verdict.at, |left_out| {
@@ -36,10 +38,6 @@ pub(in crate::middleware) fn decided<B>(request: &Request<B>, decision: &Decisio
             describe(&mut line.lock(), decision, label);
         }
     }
-}
-
-fn name<B>(_request: &Request<B>, _charge: &Charge) -> Option<Named> {
-    None
 }
 
 /// A refused request is charged to no limit, so only those that refused it have ruled.
