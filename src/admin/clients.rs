@@ -1,5 +1,162 @@
 //! `/api/client/*` and `/api/overrides`.
 
-pub(super) fn router() -> axum::Router<std::sync::Arc<crate::gateway::Gateway>> {
-    axum::Router::new()
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use bytes::Bytes;
+use http::StatusCode;
+use serde::{Deserialize, Deserializer};
+use serde_json::{Value, json};
+
+use super::status::allowance;
+use crate::clock::{Micros, Span};
+use crate::gateway::{Budget, Case, Gateway};
+use crate::limit::Outcome;
+use crate::problem::Problem;
+use crate::store::{Entry, Kind};
+
+const MAX_LISTED: usize = 1_000;
+
+#[derive(Clone, Copy)]
+enum Action {
+    Show,
+    Reset,
+    Ban,
+    Unban,
+    Plan,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Call {
+    client: Option<BTreeMap<String, Value>>,
+    handle: Option<String>,
+    limit: Option<String>,
+    /// `null` lifts the plan, and so differs from leaving it out.
+    #[serde(default, deserialize_with = "given")]
+    plan: Option<Option<String>>,
+    #[serde(rename = "for")]
+    lasts: Option<String>,
+}
+
+fn given<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Option<String>>, D::Error> {
+    Option::deserialize(from).map(Some)
+}
+
+pub(super) fn router() -> Router<Arc<Gateway>> {
+    // In a task of its own, so that a caller who hangs up does not leave it half done.
+    let route = |action| {
+        post(move |State(gateway), body| async move {
+            let stopped = Problem::new(StatusCode::SERVICE_UNAVAILABLE, "The gateway is stopping.");
+            tokio::spawn(act(gateway, action, body)).await.unwrap_or(Err(stopped))
+        })
+    };
+    Router::new()
+        .route("/api/client/show", route(Action::Show))
+        .route("/api/client/reset", route(Action::Reset))
+        .route("/api/client/ban", route(Action::Ban))
+        .route("/api/client/unban", route(Action::Unban))
+        .route("/api/client/plan", route(Action::Plan))
+        .route("/api/overrides", get(list))
+}
+
+async fn act(gateway: Arc<Gateway>, action: Action, body: Bytes) -> Result<Json<Value>, Problem> {
+    let call: Call = serde_json::from_slice(&body)
+        .map_err(|error| wrong(format!("The body is not a call on a client: {error}.")))?;
+    let (case, lasts) = (call.case(&gateway)?, call.lasts()?);
+    match (action, &call.plan) {
+        (Action::Ban | Action::Plan, _) if call.limit.is_some() => {
+            return Err(wrong("A ban or a plan holds under every limit. Leave `limit` out."));
+        }
+        (Action::Plan, Some(plan)) => case.set_plan(plan.as_deref(), lasts).await?,
+        (Action::Plan, None) => return Err(wrong("Give `plan`: a name, or null to lift it.")),
+        (_, Some(Some(_))) => return Err(wrong("`plan` goes with /api/client/plan.")),
+        (Action::Ban, _) => case.ban(lasts).await?,
+        _ if lasts.is_some() => return Err(wrong("`for` goes with a ban or a plan.")),
+        (Action::Reset, _) => case.reset().await?,
+        (Action::Unban, _) => case.unban().await?,
+        (Action::Show, _) => {}
+    }
+    let limits: Vec<_> = case.budgets().await.iter().map(budget).collect();
+    Ok(Json(json!({
+        "client": case.who().label(),
+        "handle": case.who().handle(),
+        "exact": case.is_exact(),
+        "ban": case.standing(Kind::Ban).map(|ban| json!({"until": until(&ban), "on": ban.who.label()})),
+        "plan": case.standing(Kind::Plan).map(|plan| {
+            json!({"name": plan.plan, "until": until(&plan), "on": plan.who.label()})
+        }),
+        "limits": limits,
+    })))
+}
+
+impl Call {
+    fn case(&self, gateway: &Gateway) -> Result<Case, Problem> {
+        let text = |(name, value): (&String, &Value)| match value {
+            Value::String(text) => Ok((name.clone(), text.clone())),
+            Value::Number(number) => Ok((name.clone(), number.to_string())),
+            _ => Err(wrong("Each value in `client` must be text.")),
+        };
+        let case = match (&self.client, &self.handle) {
+            (Some(values), None) => {
+                let values = values.iter().map(text).collect::<Result<_, _>>()?;
+                Case::by_values(gateway.snapshot(), &values)?
+            }
+            (None, Some(handle)) => Case::by_handle(gateway.snapshot(), handle)?,
+            _ => return Err(wrong(r#"Give either `client`, as {"user": "alice"}, or `handle`."#)),
+        };
+        match &self.limit {
+            Some(limit) => case.under(limit),
+            None => Ok(case),
+        }
+    }
+
+    fn lasts(&self) -> Result<Option<Span>, Problem> {
+        match self.lasts.as_deref().map(str::parse).transpose() {
+            Ok(Some(Span::ZERO)) => Err(wrong("`for` must be more than no time.")),
+            Ok(lasts) => Ok(lasts),
+            Err(error) => Err(wrong(format!("`for`: {error}."))),
+        }
+    }
+}
+
+async fn list(State(gateway): State<Arc<Gateway>>) -> Json<Value> {
+    let (total, newest): (_, Vec<_>) = (gateway.engine().overrides().in_force())
+        .map(|all| (all.total(), all.newest_first().take(MAX_LISTED).cloned().collect()))
+        .unwrap_or_default();
+    let row = |entry: &Arc<Entry>| {
+        json!({
+            "label": entry.who.label(),
+            "handle": entry.who.handle(),
+            "kind": if entry.kind() == Kind::Ban { "ban" } else { "plan" },
+            "plan": entry.plan,
+            "until": until(entry),
+        })
+    };
+    Json(json!({"total": total, "overrides": newest.iter().map(row).collect::<Vec<_>>()}))
+}
+
+fn budget(Budget { limit, plan, is_plan_known, terms, verdict }: &Budget) -> Value {
+    let banned = verdict.filter(|verdict| verdict.outcome == Outcome::Banned);
+    json!({
+        "name": limit.name,
+        "rate": allowance(*terms),
+        "plan": plan,
+        "plan_known": is_plan_known,
+        "capacity": terms.map(|terms| terms.rule().capacity()),
+        "remaining": verdict.map(|verdict| verdict.remaining),
+        "reset": verdict.map(|verdict| verdict.reset.ceil_secs()),
+        "banned_for": banned.map(|verdict| verdict.retry.unwrap_or(verdict.reset).ceil_secs()),
+    })
+}
+
+fn until(entry: &Entry) -> Option<u64> {
+    entry.until.map(|until| (until - Micros(0)).ceil_secs())
+}
+
+fn wrong(detail: impl Into<String>) -> Problem {
+    Problem::new(StatusCode::BAD_REQUEST, detail.into())
 }

@@ -4,6 +4,7 @@ mod attempt;
 mod decision;
 mod fallback;
 mod leases;
+mod orders;
 mod permit;
 mod queues;
 mod remembered;
@@ -21,12 +22,13 @@ use self::queues::Queues;
 use self::remembered::Remembered;
 use crate::clock::Clock;
 use crate::limit::{Charges, Op, Outcome, Verb};
-use crate::store::{RedisStore, StartError, Store, StoreSettings};
+use crate::store::{Overrides, RedisStore, StartError, Store, StoreSettings};
 
 /// One for a process. It outlives reloads, and with it the usage that it holds.
 #[derive(Debug)]
 pub struct Engine {
     store: Store,
+    overrides: Arc<Overrides>,
     /// For a store that is a round trip away, and can fail.
     remote: Option<Remote>,
     leases: Leases,
@@ -42,15 +44,17 @@ struct Remote {
 
 impl Engine {
     pub async fn start(settings: &StoreSettings, clock: Clock) -> Result<Arc<Self>, StartError> {
-        let store = Store::open(settings, clock.clone()).await?;
+        let overrides = Arc::new(Overrides::new(clock.clone()));
+        let store = Store::open(settings, clock.clone(), &overrides).await?;
         let remote = matches!(store, Store::Redis(_)).then(|| Remote {
             remembered: Remembered::new(clock.clone()),
             fallback: Fallback::new(clock.clone()),
         });
         let (leases, queues) = (Leases::new(), Queues::new());
-        let engine = Arc::new(Self { store, remote, leases, queues, clock });
+        let engine = Arc::new(Self { store, overrides, remote, leases, queues, clock });
         engine.keep_leases();
         tokio::spawn(Self::recover(Arc::downgrade(&engine)));
+        tokio::spawn(Self::follow_orders(Arc::downgrade(&engine)));
         Ok(engine)
     }
 

@@ -70,6 +70,10 @@ impl Remembered {
         self.until.fetch_max((asked + lasts).0, Ordering::Relaxed);
     }
 
+    pub fn clear(&self) {
+        self.refusals.clear();
+    }
+
     fn key<'a>(&self, charges: impl Iterator<Item = &'a Charge>) -> u64 {
         let mut hasher = self.hasher.build_hasher();
         charges.for_each(|charge| parts(charge).hash(&mut hasher));

@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use arc_swap::ArcSwap;
 
+pub use self::clients::{Budget, Case};
 use self::reload::Reloading;
 pub use self::reload::{ReloadError, ReloadFailure, ReloadReport};
 pub use self::reports::LimitReport;

@@ -22,7 +22,7 @@ use crate::limit::Charges;
 use crate::problem::Problem;
 
 /// Sets [`Context::client`] and [`Context::charges`]. Answers 400 to an ambiguous identity, and 401
-/// to a missing one that a limit demands.
+/// to a missing one that a limit demands. Answers 403 to a client that an operator has banned.
 ///
 /// Where the policy reads a field of the body, it reads the body first, and answers 413 or 415 if
 /// it cannot. The inner service gets the same body, as a [`ReadAhead`].
@@ -97,7 +97,7 @@ fn identify<B: Body>(request: &mut Request<B>, got: &Gathered) -> Result<Option<
     if !context.is_routed {
         return Err(misplaced("RouteLayer"));
     }
-    let Snapshot { policy, trust, sources, .. } = &*context.snapshot;
+    let Snapshot { policy, trust, sources, engine, .. } = &*context.snapshot;
     let client = trust.client(context.peer.ip(), request.headers());
     let facts_under = |routing| {
         let head = RequestFacts { request: &*request, client, trust };
@@ -108,16 +108,26 @@ fn identify<B: Body>(request: &mut Request<B>, got: &Gathered) -> Result<Option<
     let mut facts = facts_under(&context.routing);
     let is_usage = policy.telling().is_usage_path(request.uri().path());
     let mut needs = policy.needs(facts.routing);
-    if (needs.token() || is_usage)
+    let overrides = engine.overrides().in_force();
+    let names_by_token = || overrides.as_ref().is_some_and(|all| policy.needs_token_for(all));
+    if (needs.token() || is_usage || names_by_token())
         && !got.key
         && let Some(fetch) = facts.key_fetch()
     {
         return Ok(Some(Lack::Key(fetch)));
     }
+    if let Some(overrides) = &overrides {
+        // For a route's `when`, which may ask for the plan.
+        facts.plan = policy.standing(facts.routing, &facts, overrides)?;
+    }
     let chosen = policy.choose_route(facts.routing, &facts)?;
     if let Some(routing) = &chosen {
         (facts, needs) = (facts_under(routing), policy.needs(routing));
+        if let Some(overrides) = &overrides {
+            facts.plan = policy.standing(routing, &facts, overrides)?;
+        }
     }
+    drop(overrides);
     if needs.body()
         && got.fields.is_none()
         && !request.body().is_end_stream()

@@ -68,6 +68,17 @@ impl Who {
         self.parts.is_empty()
     }
 
+    /// The limit that it was seen under.
+    pub fn limit(&self) -> Option<&str> {
+        self.budget.as_ref().map(|(limit, _)| &**limit)
+    }
+
+    /// Itself, and then the client that each of its values names alone.
+    pub fn and_parts(&self) -> impl Iterator<Item = Self> {
+        let alone = |part: &Trait| Self { parts: vec![part.clone()], budget: None };
+        std::iter::once(self.clone()).chain(self.parts.iter().map(alone))
+    }
+
     /// The identities that name it, in an order that does not depend on how it was named.
     pub fn shape(&self) -> Shape {
         self.sorted().map(|part| part.identity.clone()).collect()

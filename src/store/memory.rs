@@ -64,6 +64,11 @@ impl MemoryStore {
         limit::apply(op, &mut Locked { store: self, shards, now }, now)
     }
 
+    /// Drops the record with this [`Charge::id`].
+    pub fn forget(&self, id: u128) {
+        self.shards.iter().for_each(|shard| drop(shard.lock().entries.remove(&id)));
+    }
+
     /// How many budgets are held, expired ones included until their room is needed.
     pub fn budgets(&self) -> usize {
         self.shards.iter().map(|shard| shard.lock().entries.len()).sum()

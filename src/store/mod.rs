@@ -1,10 +1,14 @@
 //! Where usage is kept: this process's memory, or Redis. Knows no HTTP.
 
 mod memory;
+mod overrides;
 mod redis;
 mod settings;
 
+use std::sync::Arc;
+
 pub use self::memory::MemoryStore;
+pub use self::overrides::{Entry, InForce, Kind, Order, OrderError, Overrides};
 pub use self::redis::{Receipt, RedisStore, Ticket};
 pub use self::settings::{Address, Login, Password, RedisSettings, StoreSettings, Topology};
 use crate::clock::Clock;
@@ -42,13 +46,19 @@ pub struct StartError(String);
 impl Store {
     /// Returns once the first try to reach the store has ended, well or not.
     ///
-    /// Redis goes by its own clock, unless `clock` is virtual.
-    pub async fn open(settings: &StoreSettings, clock: Clock) -> Result<Self, StartError> {
+    /// Redis goes by its own clock, unless `clock` is virtual. It keeps `overrides` up to date.
+    pub async fn open(
+        settings: &StoreSettings,
+        clock: Clock,
+        overrides: &Arc<Overrides>,
+    ) -> Result<Self, StartError> {
         Ok(match settings {
             StoreSettings::Memory { max_budgets } => {
                 Self::Memory(MemoryStore::new(*max_budgets, clock))
             }
-            StoreSettings::Redis(redis) => Self::Redis(RedisStore::open(redis, clock).await?),
+            StoreSettings::Redis(redis) => {
+                Self::Redis(RedisStore::open(redis, clock, overrides).await?)
+            }
         })
     }
 

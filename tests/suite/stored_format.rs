@@ -10,6 +10,7 @@ use tollgate::engine::Reserved;
 use tollgate::limit::{Outcome, Reserve, Terms};
 
 use crate::behaviour::*;
+use crate::overrides;
 use crate::support::{Gateway, Redis, Upstream, get};
 
 fn limits() -> Vec<Arc<Terms>> {
@@ -148,4 +149,19 @@ always: [a, b, c, d, e]";
         "\n{}\n",
         keys.join("\n")
     );
+}
+
+/// `tests/stored/v1-overrides.txt` is never regenerated either.
+#[tokio::test]
+async fn the_overrides_of_version_1_hold() {
+    let (redis, upstream) = (Redis::start(), Upstream::echo());
+    for line in include_str!("../stored/v1-overrides.txt").lines() {
+        redis.query::<()>(&line.split('\t').collect::<Vec<_>>());
+    }
+    let gateway = overrides::start(&upstream, &redis.patient_store());
+    let ask = async |user| gateway.send(overrides::from(user, "/api")).await;
+    assert_eq!(ask("alice").await.status, 403);
+    assert_eq!(ask("bob").await.number("x-ratelimit-limit"), 50);
+    overrides::act(&gateway, "unban", serde_json::json!({"client": {"user": "alice"}})).await;
+    assert_eq!(ask("alice").await.status, 200);
 }

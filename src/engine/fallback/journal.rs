@@ -67,6 +67,10 @@ impl Journal {
         self.has_pages.store(true, Ordering::Release);
     }
 
+    pub fn forget(&self, id: u128) {
+        self.pages.lock().swap_remove(&id);
+    }
+
     /// Hands over this budget's page, or any page. `send` runs under the lock, so that no request
     /// finds the page gone and overtakes it.
     pub fn take(&self, charge: Option<&Charge>, send: impl FnOnce(Page)) {

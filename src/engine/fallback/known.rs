@@ -52,8 +52,8 @@ impl Knowledge {
     }
 
     /// Once a share has been charged, it goes its own way.
-    pub fn forget(&self, charge: &Charge) {
-        self.0.remove(&id(charge));
+    pub fn forget(&self, id: u128) {
+        self.0.remove(&id);
     }
 
     /// Cuts `share` down to its part of what is known to remain; usage from an earlier outage is
@@ -68,7 +68,7 @@ impl Knowledge {
     ) -> Option<(u64, u64)> {
         let known = self.0.peek(&id(charge))?;
         let Some(used) = known.used_by(now, &charge.terms) else {
-            self.forget(charge);
+            self.forget(id(charge));
             let mut terms = Terms::clone(&share.terms);
             terms.ban = Some(known.at + known.reset - now);
             local.run(&Op::of(Verb::Ban, Charge { terms: Arc::new(terms), ..*share }));

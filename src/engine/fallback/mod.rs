@@ -113,6 +113,15 @@ impl Fallback {
         self.journal.add(charge, at, doubt);
     }
 
+    /// Drops all that is known of these records, which an operator has reset.
+    pub fn forget(&self, ids: &[u128]) {
+        for &id in ids {
+            self.journal.forget(id);
+            self.known.forget(id);
+            self.local.lock().forget(id);
+        }
+    }
+
     fn decide(&self, op: &mut Op, gateways: u64) -> Verdicts {
         op.charges.retain(|charge| is_local(charge));
         let (local, now) = (self.local.lock(), self.clock.now());
@@ -133,7 +142,7 @@ impl Fallback {
             let all = op.charges.iter().zip(shared.charges).zip(&verdicts);
             let taken = all.filter(|((charge, _), verdict)| verdict.allows() && charge.cost > 0);
             let debts = taken.filter_map(|((charge, share), _)| {
-                self.known.forget(charge);
+                self.known.forget(id(charge));
                 (charge.cost > share.cost)
                     .then(|| Charge { cost: charge.cost - share.cost, ..share })
             });

@@ -29,7 +29,7 @@ pub enum NamingError {
 /// A client, and its values where they were given. Those may be secrets, so this is not `Debug`.
 pub struct Named {
     pub who: Who,
-    /// For each part of `who`, or none at all.
+    /// For each part of `who`, and then what was looked up. A handle gives none.
     values: Vec<(Identity, Value<'static>)>,
     /// As it is counted, and as it was given.
     address: Option<(IpAddr, IpAddr)>,
@@ -38,6 +38,28 @@ pub struct Named {
 impl From<Who> for Named {
     fn from(who: Who) -> Self {
         Self { who, values: Vec::new(), address: None }
+    }
+}
+
+impl Named {
+    /// Adds the columns that plans test, where the table's key is among the values. `cell` is
+    /// given a table, a key and a column.
+    pub fn look_up(
+        &mut self,
+        policy: &Policy,
+        cell: impl Fn(&str, &[u8], &str) -> Option<Vec<u8>>,
+    ) {
+        let lists = policy.plans().iter().flat_map(|plan| plan.condition.lists());
+        let found = |source: &Source| {
+            let Source::Column { table, column } = source else { return None };
+            let (_, by) = policy.origins().tables.iter().find(|(name, _)| name == table)?;
+            let key = by.sources().iter().find_map(|source| self.read(source).ok()?)?;
+            let (Value::Sent(key) | Value::Verified(key)) = key else { return None };
+            Some((source.clone().into(), Value::Verified(cell(table, &key, column)?.into())))
+        };
+        let found: Vec<_> =
+            lists.flat_map(|list| list.identity().sources()).filter_map(found).collect();
+        self.values.extend(found);
     }
 }
 

@@ -6,6 +6,7 @@
 mod backlog;
 mod batcher;
 mod connection;
+mod courier;
 mod fault;
 mod keys;
 mod link;
@@ -23,26 +24,41 @@ use futures_util::future::{join_all, try_join_all};
 
 pub use self::backlog::Receipt;
 use self::connection::Dialer;
+use self::courier::Courier;
 use self::link::Link;
 pub use self::link::Ticket;
 use self::shards::Shards;
 use self::supervisor::Supervisor;
-use super::{RedisSettings, StartError};
-use crate::clock::{Clock, Micros};
+use super::{Order, OrderError, Overrides, RedisSettings, StartError};
+use crate::clock::{Clock, Micros, Span};
 use crate::limit::{Charge, Op};
 
 #[derive(Debug)]
 pub struct RedisStore {
     shards: Shards,
     dialer: Arc<Dialer>,
+    courier: Courier,
 }
 
 impl RedisStore {
-    pub async fn open(settings: &RedisSettings, clock: Clock) -> Result<Self, StartError> {
+    pub async fn open(
+        settings: &RedisSettings,
+        clock: Clock,
+        overrides: &Arc<Overrides>,
+    ) -> Result<Self, StartError> {
         let dialer = Arc::new(Dialer::new(settings));
         let links = (0..settings.shards())
             .map(|shard| Supervisor::start(settings, shard, Arc::clone(&dialer), clock.clone()));
-        Ok(Self { shards: Shards::new(try_join_all(links).await?), dialer })
+        let courier = Courier::start(settings, Arc::clone(&dialer), Arc::clone(overrides));
+        let (links, courier) = tokio::join!(try_join_all(links), courier);
+        Ok(Self { shards: Shards::new(links?), dialer, courier })
+    }
+
+    pub async fn order(&self, order: Order, lasts: Option<Span>) -> Result<(), OrderError> {
+        match self.shards.all().first().is_some_and(|link| link.status.is_up()) {
+            true => self.courier.deliver(order, lasts).await,
+            false => Err(OrderError::NotMade("is away".into())),
+        }
     }
 
     pub fn submit(&self, op: Op) -> Ticket {

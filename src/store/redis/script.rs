@@ -15,4 +15,6 @@ pub(super) const BATCH: &str = join!(
     "batch.lua"
 );
 
+pub(super) const OVERRIDES: &str = join!("overrides.lua");
+
 pub(super) const HEARTBEAT: &str = join!("heartbeat.lua");

@@ -1,0 +1,127 @@
+//! Operators' bans and plans. Requests read this process's copy, which follows the store.
+
+mod table;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use parking_lot::{Mutex, RwLock};
+use serde::{Deserialize, Serialize};
+
+pub(super) use self::table::Table;
+pub use self::table::{Entry, InForce};
+use crate::clock::{Clock, Micros, Span};
+use crate::policy::Who;
+
+pub const MAX_OVERRIDES: usize = 250_000;
+/// How long gateways have to hear of a lift or a reset.
+const NEWS: Span = Span::secs(600);
+const MAX_UNHEARD_RESETS: usize = 65_536;
+
+/// Something that an operator has done. Stored format, as JSON.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Order {
+    Ban(Who),
+    Unban(Who),
+    Plan(Who, Box<str>),
+    Unplan(Who),
+    /// These records were reset, so what a gateway remembers of them is void.
+    Reset(Vec<u128>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Kind {
+    Ban,
+    Plan,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum OrderError {
+    #[error("Redis {0}, so nothing was changed. Try again when it is back.")]
+    NotMade(String),
+    #[error("Redis {0}, so the change may or may not have been made. It is safe to repeat.")]
+    Unknown(String),
+    #[error("There are {MAX_OVERRIDES} bans and plans already. Lift some first.")]
+    Full,
+}
+
+impl Order {
+    /// An order replaces the earlier one with its id. Stored format.
+    pub(super) fn id(&self) -> String {
+        match self {
+            Self::Ban(who) | Self::Unban(who) => format!("ban:{}", hex::encode(who.key().0)),
+            Self::Plan(who, _) | Self::Unplan(who) => format!("plan:{}", hex::encode(who.key().0)),
+            Self::Reset(ids) => {
+                format!("reset:{:032x}", ids.iter().fold(0_u128, |sum, id| sum.wrapping_add(*id)))
+            }
+        }
+    }
+
+    pub(super) fn lifts(&self) -> bool {
+        matches!(self, Self::Unban(_) | Self::Unplan(_))
+    }
+
+    /// How long the store keeps it.
+    pub(super) fn kept(&self, lasts: Option<Span>) -> Option<Span> {
+        if matches!(self, Self::Ban(_) | Self::Plan(..)) { lasts } else { Some(NEWS) }
+    }
+}
+
+#[derive(Debug)]
+pub struct Overrides {
+    table: RwLock<Table>,
+    /// Read by every request, which the lock would slow down.
+    has_any: AtomicBool,
+    resets: Mutex<Vec<u128>>,
+    pub(super) clock: Clock,
+}
+
+impl Overrides {
+    pub fn new(clock: Clock) -> Self {
+        Self { table: RwLock::default(), has_any: false.into(), resets: Mutex::default(), clock }
+    }
+
+    /// `None` if there are none. It holds off changes, so keep it for a moment only.
+    pub fn in_force(&self) -> Option<InForce<'_>> {
+        let has_any = self.has_any.load(Ordering::Acquire);
+        has_any.then(|| InForce::new(self.table.read(), &self.clock))
+    }
+
+    /// Lets go of some of those that have ended. They have had no effect since.
+    pub fn sweep(&self) {
+        let now = self.clock.now();
+        if self.has_any.load(Ordering::Acquire) && self.table.read().has_ended(now) {
+            self.change(|table| table.sweep(now));
+        }
+    }
+
+    /// The records that any gateway has reset since this was last asked.
+    pub fn take_resets(&self) -> Vec<u128> {
+        std::mem::take(&mut self.resets.lock())
+    }
+
+    pub(super) fn note_reset(&self, ids: Vec<u128>) {
+        let mut resets = self.resets.lock();
+        let room = MAX_UNHEARD_RESETS.saturating_sub(resets.len());
+        resets.extend(ids.into_iter().take(room));
+    }
+
+    /// For a store that is this process alone.
+    pub fn keep(&self, order: Order, lasts: Option<Span>) -> Result<(), OrderError> {
+        let until: Option<Micros> = lasts.map(|lasts| self.clock.now() + lasts);
+        self.change(|table| {
+            if table.len() >= MAX_OVERRIDES && !order.lifts() && !matches!(order, Order::Reset(_)) {
+                return Err(OrderError::Full);
+            }
+            table.apply(order, until.map(|until| (until, until)));
+            Ok(())
+        })
+    }
+
+    pub(super) fn change<T>(&self, change: impl FnOnce(&mut Table) -> T) -> T {
+        let mut table = self.table.write();
+        let outcome = change(&mut table);
+        self.has_any.store(table.len() > 0, Ordering::Release);
+        outcome
+    }
+}

@@ -1,0 +1,150 @@
+//! The overrides in force, indexed so that a request's cost does not grow with their number.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use parking_lot::RwLockReadGuard;
+
+use super::{Kind, Order};
+use crate::clock::{Clock, Micros};
+use crate::limit::Digest;
+use crate::policy::{Shape, Standing, Who};
+
+/// So many are dropped at a time, so that requests never wait long.
+const SWEEP: usize = 500;
+
+#[derive(Debug)]
+pub struct Entry {
+    pub who: Who,
+    /// `None` is a ban.
+    pub plan: Option<Box<str>>,
+    /// By the store's clock.
+    pub until: Option<Micros>,
+    /// The same moment by ours.
+    ends: Option<Micros>,
+    serial: u64,
+}
+
+/// The most particular first: more identities before fewer, and any other before the address.
+type Precedence = (Reverse<usize>, bool, Shape);
+
+#[derive(Debug, Default)]
+pub(in crate::store) struct Table {
+    entries: HashMap<(Kind, Digest), Arc<Entry>>,
+    by_age: BTreeMap<u64, Arc<Entry>>,
+    by_end: BTreeSet<(Micros, u64)>,
+    /// How many bans and plans have each shape.
+    shapes: BTreeMap<Precedence, [usize; 2]>,
+    serial: u64,
+}
+
+impl Entry {
+    pub fn kind(&self) -> Kind {
+        if self.plan.is_some() { Kind::Plan } else { Kind::Ban }
+    }
+
+    fn precedence(&self) -> Precedence {
+        let shape = self.who.shape();
+        (Reverse(shape.len()), shape.iter().any(|name| &**name == "ip"), shape)
+    }
+}
+
+impl Table {
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    /// `end` is by the store's clock, and by ours.
+    pub fn apply(&mut self, order: Order, end: Option<(Micros, Micros)>) {
+        let (who, plan) = match order {
+            Order::Ban(who) => (who, None),
+            Order::Plan(who, plan) => (who, Some(plan)),
+            Order::Unban(who) => return self.remove((Kind::Ban, who.key())),
+            Order::Unplan(who) => return self.remove((Kind::Plan, who.key())),
+            Order::Reset(_) => return,
+        };
+        self.serial += 1;
+        let (until, ends) = end.unzip();
+        let entry = Arc::new(Entry { who, plan, until, ends, serial: self.serial });
+        let key = (entry.kind(), entry.who.key());
+        self.remove(key);
+        self.shapes.entry(entry.precedence()).or_default()[key.0 as usize] += 1;
+        self.by_end.extend(ends.map(|ends| (ends, entry.serial)));
+        self.by_age.insert(entry.serial, Arc::clone(&entry));
+        self.entries.insert(key, entry);
+    }
+
+    pub fn has_ended(&self, now: Micros) -> bool {
+        self.by_end.first().is_some_and(|(ends, _)| *ends <= now)
+    }
+
+    pub fn sweep(&mut self, now: Micros) {
+        let ended = self.by_end.range(..=(now, u64::MAX)).take(SWEEP);
+        let entries = ended.filter_map(|(_, serial)| self.by_age.get(serial));
+        for key in entries.map(|entry| (entry.kind(), entry.who.key())).collect::<Vec<_>>() {
+            self.remove(key);
+        }
+    }
+
+    fn remove(&mut self, key: (Kind, Digest)) {
+        let Some(entry) = self.entries.remove(&key) else { return };
+        self.by_age.remove(&entry.serial);
+        if let Some(ends) = entry.ends {
+            self.by_end.remove(&(ends, entry.serial));
+        }
+        let precedence = entry.precedence();
+        if let Some(counts) = self.shapes.get_mut(&precedence) {
+            counts[key.0 as usize] -= 1;
+            if *counts == [0, 0] {
+                self.shapes.remove(&precedence);
+            }
+        }
+    }
+}
+
+/// The overrides, held still.
+pub struct InForce<'a> {
+    table: RwLockReadGuard<'a, Table>,
+    clock: &'a Clock,
+}
+
+impl<'a> InForce<'a> {
+    pub(super) fn new(table: RwLockReadGuard<'a, Table>, clock: &'a Clock) -> Self {
+        Self { table, clock }
+    }
+
+    pub fn get(&self, kind: Kind, key: Digest) -> Option<&Arc<Entry>> {
+        self.table.entries.get(&(kind, key)).filter(|entry| self.holds(entry))
+    }
+
+    pub fn total(&self) -> usize {
+        self.table.len() - self.table.by_end.range(..=(self.clock.now(), u64::MAX)).count()
+    }
+
+    pub fn newest_first(&self) -> impl Iterator<Item = &Arc<Entry>> {
+        self.table.by_age.values().rev().filter(|entry| self.holds(entry))
+    }
+
+    fn holds(&self, entry: &Entry) -> bool {
+        entry.ends.is_none_or(|ends| self.clock.now() < ends)
+    }
+}
+
+impl Standing for InForce<'_> {
+    fn shapes(&self) -> impl Iterator<Item = (&Shape, bool)> {
+        self.table
+            .shapes
+            .iter()
+            .map(|((.., shape), counts)| (shape, counts[Kind::Ban as usize] > 0))
+    }
+
+    fn is_banned(&self, key: Digest) -> bool {
+        self.get(Kind::Ban, key).is_some()
+    }
+
+    fn plan(&self, key: Digest) -> Option<&str> {
+        self.get(Kind::Plan, key)?.plan.as_deref()
+    }
+}
