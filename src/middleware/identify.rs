@@ -19,13 +19,15 @@ use crate::gateway::Snapshot;
 use crate::identity::jwt::Fetch;
 use crate::identity::{Fields, FullFacts, ReadAhead, RequestFacts};
 use crate::limit::Charges;
+use crate::policy::LimitId;
 use crate::problem::Problem;
 
 /// Sets [`Context::client`] and [`Context::charges`]. Answers 400 to an ambiguous identity, and 401
 /// to a missing one that a limit demands. Answers 403 to a client that an operator has banned.
 ///
 /// Where the policy reads a field of the body, it reads the body first, and answers 413 or 415 if
-/// it cannot. The inner service gets the same body, as a [`ReadAhead`].
+/// it cannot, unless only `shadow` limits read it. The inner service gets the same body, as a
+/// [`ReadAhead`].
 ///
 /// Removes the headers that the peer has no right to send: `Tollgate-*`, and unless it is a trusted
 /// proxy, the policy's trusted headers, `Forwarded`, `X-Forwarded-*` and `X-Real-IP`.
@@ -82,6 +84,8 @@ enum Lack {
     Key(Fetch),
     /// With the charges that are certain without it.
     Body(Box<Charges>),
+    /// For `shadow` limits alone, which must not change the answer.
+    BodyIfReadable,
 }
 
 /// What it has waited for.
@@ -89,6 +93,7 @@ enum Lack {
 struct Gathered {
     key: bool,
     fields: Option<Fields>,
+    is_body_passed_over: bool,
 }
 
 /// Fills in the request's context, unless something is still lacking.
@@ -130,12 +135,19 @@ fn identify<B: Body>(request: &mut Request<B>, got: &Gathered) -> Result<Option<
     drop(overrides);
     if needs.body()
         && got.fields.is_none()
+        && !got.is_body_passed_over
         && !request.body().is_end_stream()
         && policy.is_undecided(facts.routing, &facts)
     {
+        if policy.only_shadows_read_body(facts.routing) {
+            return Ok(Some(Lack::BodyIfReadable));
+        }
         return Ok(Some(Lack::Body(Box::new(policy.address_charges(facts.routing, &facts)?))));
     }
-    let charges = policy.charges(facts.routing, &facts)?;
+    let mut charges = policy.charges(facts.routing, &facts)?;
+    if got.is_body_passed_over {
+        charges.retain(|charge| !policy.reads_body(LimitId(charge.terms.index)));
+    }
     let budgets = is_usage.then(|| Box::new(policy.budgets(facts.routing, &facts)));
     let from_body = got.fields.as_ref().map(|_| {
         let by_body = charges.iter().filter(|charge| policy.counts_by_body(charge));

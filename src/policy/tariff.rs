@@ -7,8 +7,8 @@ use smallvec::SmallVec;
 
 use super::needs::Reads;
 use super::trie::Rank;
-use super::{Definition, Limit, LimitId, Needs, PlanId, Policy, RouteLimit, Routing};
-use crate::limit::{Charge, Reserve, Terms};
+use super::{Condition, Definition, Limit, LimitId, Needs, PlanId, Policy, RouteLimit, Routing};
+use crate::limit::{Charge, OnLimit, Reserve, Terms};
 
 /// A limit that a request meets, and what it costs there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +30,8 @@ pub(super) struct Tariffs {
     undecided: Reads,
     /// What each limit's `by` and `cost` read.
     counting: Vec<Reads>,
+    /// Whether each limit reads the body, its conditions included.
+    reading_body: Vec<bool>,
     preflight: HashMap<(LimitId, Option<PlanId>), Arc<Terms>>,
 }
 
@@ -76,7 +78,9 @@ impl Tariffs {
         let unrouted = tariff(&[]);
         let whens = definition.routes.iter().filter_map(|route| Some(&route.when.as_ref()?.reads));
         let tariffs = routes.iter().chain([&unrouted]).map(|tariff| &tariff.reads);
-        Self { undecided: tariffs.chain(whens).collect(), unrouted, routes, counting, preflight }
+        let undecided = tariffs.chain(whens).collect();
+        let reading_body = defaults.iter().map(|(_, reads)| reads.body()).collect();
+        Self { undecided, unrouted, routes, counting, reading_body, preflight }
     }
 
     fn of(&self, reading: Option<Rank>) -> &Tariff {
@@ -135,6 +139,18 @@ impl Policy {
     /// Whether the body has a say in whom or how much this charges.
     pub fn counts_by_body(&self, charge: &Charge) -> bool {
         self.tariffs.counting(LimitId(charge.terms.index)).body()
+    }
+
+    pub fn reads_body(&self, limit: LimitId) -> bool {
+        self.tariffs.reading_body.get(limit.0) == Some(&true)
+    }
+
+    /// Whether nothing but `shadow` limits read this request's body.
+    pub fn only_shadows_read_body(&self, routing: &Routing) -> bool {
+        let is_shadow = |id| self.limit(id).is_some_and(|limit| limit.on_limit == OnLimit::Shadow);
+        let met = self.limits_met(routing);
+        !self.deny().is_some_and(Condition::reads_body)
+            && met.iter().all(|met| !self.reads_body(met.limit) || is_shadow(met.limit))
     }
 
     /// What must be at hand before [`charges`](Self::charges) is asked.

@@ -194,3 +194,18 @@ async fn the_command_shows_and_unblocks() {
     says("ban alice", 2, "user=alice");
     says("ban user=al --for soon", 2, "--for");
 }
+
+#[tokio::test]
+async fn a_shadow_limit_by_the_body_changes_no_answer() {
+    let upstream = Upstream::echo();
+    let gateway = Gateway::start(&format!(
+        "upstream: {}\nserver: {{max_body_read: 1KiB}}\nalways: trial\n\
+         limits: {{trial: {{by: body.email, rate: 1/h, on_limit: shadow}}}}",
+        upstream.url()
+    ));
+    for body in ["x".repeat(2_000), "{not json".into()] {
+        let call = post("/").header("Content-Type", "application/json").body(body.clone());
+        assert_eq!(gateway.send(call).await.status, 200);
+        assert_eq!(upstream.last().body, body);
+    }
+}

@@ -51,6 +51,15 @@ where
                 fetch.wait().await;
                 got.key = true;
             }
+            Lack::BodyIfReadable => {
+                // One of unknown length might turn out too large, and could not be put back.
+                let max = snapshot.server.max_body_read;
+                if request.body().size_hint().exact().is_some_and(|length| length <= max.0) {
+                    let body = request.body_mut().fill(max, &snapshot.room).await?;
+                    got.fields = Fields::parse(request.headers(), &body).ok();
+                }
+                got.is_body_passed_over = got.fields.is_none();
+            }
             Lack::Body(certain) => {
                 // Answered here: the limit layer would admit it if a unit came back meanwhile, and
                 // then the limits that read its body would not have counted it.
