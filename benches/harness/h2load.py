@@ -60,6 +60,7 @@ class H2load(Workload):
             refused=len(lines) - statuses["200"],
             socket_errors=total(r"(\d+) errored", said),
             p99_us=times[len(times) * 99 // 100] if times else 0,
+            median_us=times[len(times) // 2] if times else 0,
             statuses=dict(statuses),
             overrun=elapsed - seconds if self.reconnects else 0,
         )

@@ -37,12 +37,13 @@ function done(summary, latency)
   end
   print(string.format(
     '{"requests": %d, "refused": %d, "socket_errors": %d, "p99_us": %d, "worst_us": %d, '
-      .. '"statuses": {%s}}',
+      .. '"median_us": %d, "statuses": {%s}}',
     summary.requests,
     errors.status,
     errors.connect + errors.read + errors.write + errors.timeout,
     latency:percentile(99),
     latency.max,
+    latency:percentile(50),
     table.concat(counts, ", ")
   ))
 end

@@ -30,6 +30,7 @@ class Tally:
     overrun: float = 0
     """Seconds that it took beyond those asked for."""
     worst_us: int = 0
+    median_us: int = 0
 
     @classmethod
     def from_wrk(cls, said: str) -> "Tally":

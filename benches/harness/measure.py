@@ -34,6 +34,7 @@ class Figures:
     """Per request, gateway plus Redis."""
     redis_us: float
     per_second: float
+    median_ms: float
     p99_ms: float
     refused: float
     rss_mib: float
@@ -76,6 +77,7 @@ def measure(stage: Stage, contender: Contender, workload: Workload, seconds: int
         cpu_us=(own + store) / tally.requests * 1e6,
         redis_us=store / tally.requests * 1e6,
         per_second=tally.requests / (seconds + tally.overrun),
+        median_ms=tally.median_us / 1e3,
         p99_ms=tally.p99_us / 1e3,
         refused=tally.refused / tally.requests,
         rss_mib=rss_mib,

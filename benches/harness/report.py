@@ -33,7 +33,8 @@ def table(head: list[str], rows: list[list[str]]) -> None:
 
 def comparison(workload: Workload, results: Results) -> None:
     paragraph(f"### {workload.name}: {workload.about}")
-    head = ["gateway", "µs CPU/request", "range", "in Redis", "req/s", "p99 ms", "refused", "MiB"]
+    head = ["gateway", "µs CPU/request", "range", "in Redis", "req/s"]
+    head += ["median ms", "p99 ms", "refused", "MiB"]
     table(head, [row(contender, rounds) for contender, rounds in results.items()])
 
 
@@ -74,7 +75,8 @@ def row(contender: Contender, rounds: list[Figures]) -> list[str]:
         f"{min(costs):.1f}-{max(costs):.1f}",
         f"{figures.redis_us:.1f}" if contender.uses_redis else "",
         f"{figures.per_second:,.0f}",
-        f"{figures.p99_ms:.1f}",
+        f"{figures.median_ms:.2f}",
+        f"{figures.p99_ms:.2f}",
         f"{figures.refused:.1%}",
         f"{max(each.rss_mib for each in rounds):.0f}",
     ]

@@ -81,7 +81,7 @@ def nginx(
     config = f"""{modules} daemon off; master_process {"on" if master else "off"};
     pid {folder.path}/{name}.pid;
     error_log /dev/null crit;
-    events {{ worker_connections 8192; }}
+    events {{ worker_connections 16384; }}
     http {{ access_log off; keepalive_requests 100000000; {http} }}"""
     return NGINX.command("-c", folder.write(f"{name}.conf", config))
 

@@ -1,0 +1,91 @@
+"""The same job at small and large sizes: policies, connections, workers and distance."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from harness import BenchError, peers, report, tollgate
+from harness.bench import Bench
+from harness.load import Call, Workload
+from harness.measure import Contender
+from harness.stage import Stage, stage
+from harness.system import DRIVING_CORE, reserved_port, server
+
+from .core import SPREAD
+
+RELAY = Path(__file__).parent.parent / "harness" / "relay.py"
+
+
+def ours(name: str, policy: Callable[[Stage, Workload], tollgate.Policy]) -> Contender:
+    return tollgate.contender(name, policy, redis=True)
+
+
+def with_routes(count: int) -> Contender:
+    """Each client asks for a route of its own, as far as there are enough."""
+    routes = [{"match": f"GET /v1/r{n}/{{id}}", "limits": "api"} for n in range(count)]
+    policy = tollgate.by_api_key(rate="1000/s") | {"always": [], "routes": routes}
+    contender = ours(f"{count:,} routes", lambda *_: policy)
+    return replace(contender, traffic=lambda client: Call(target=f"/v1/r{client % count}/7"))
+
+
+def with_limits(count: int) -> Contender:
+    limits = {f"api{n}": {"by": "header.X-Api-Key", "rate": "1000/s"} for n in range(count)}
+    return ours(f"{count} limits", lambda *_: {"limits": limits, "always": list(limits)})
+
+
+def with_rate(rate: str) -> Contender:
+    return ours(rate, lambda *_: tollgate.by_api_key(rate=rate))
+
+
+def policies(bench: Bench) -> None:
+    plain = replace(ours("1 limit, no route", tollgate.sliding_window), baseline=True)
+    sizes = [with_routes(1), with_routes(10_000), with_limits(10)]
+    bench.compare([SPREAD], [plain, *sizes, with_rate("5/100ms"), with_rate("10M/h")], report.added)
+
+
+def connections(bench: Bench) -> None:
+    """The largest is far more than either gateway can answer promptly: an overload."""
+    policy = tollgate.by_api_key(rate="1000/s") | {"server": {"max_connections": 12_000}}
+    for count in (1, 128, 10_000):
+        load = replace(SPREAD, about=f"{count:,} connections", connections=count)
+        others = [peers.NGINX_LUA_REDIS] if count < 10_000 else []
+        bench.compare([load], [*others, ours("tollgate", lambda *_: policy)])
+
+
+def workers(bench: Bench) -> None:
+    """The second worker shares its core with the load, so this shows its cost and not its gain."""
+    one = replace(ours("one worker", tollgate.sliding_window), baseline=True)
+    two = ours("two workers", lambda *on: tollgate.sliding_window(*on) | {"server": {"workers": 2}})
+    unpinned = replace(two, command=lambda *on: ["taskset", "-c", "0,1", *two.command(*on)])
+    bench.compare([SPREAD], [one, unpinned], report.added)
+
+
+def distance(bench: Bench) -> None:
+    rows = []
+    with stage(bench.tollgate) as scene, reserved_port() as port:
+        for millis in (1, 10):
+            relay = [sys.executable, str(RELAY), str(port), str(scene.redis.port), str(millis)]
+            store = {"store": f"redis://127.0.0.1:{port}"}
+            with (
+                server(relay, port, DRIVING_CORE, scene.folder.log("relay")),
+                tollgate.running(scene, SPREAD, tollgate.sliding_window(scene, SPREAD) | store),
+            ):
+                for count in (1, 128):
+                    tally = replace(SPREAD, connections=count).send(scene, bench.seconds)
+                    speed = f"{tally.requests / bench.seconds:,.0f}"
+                    times = (f"{us / 1e3:.1f}" for us in (tally.median_us, tally.p99_us))
+                    rows.append([f"{millis} ms", str(count), speed, *times, str(tally.refused)])
+    report.table(["Redis away", "connections", "req/s", "median ms", "p99 ms", "failed"], rows)
+
+
+PARTS = {"policies": policies, "connections": connections, "workers": workers, "distance": distance}
+
+
+def run(bench: Bench) -> None:
+    wanted, bench.workloads = bench.workloads, []
+    for name in wanted or PARTS:
+        if name not in PARTS:
+            raise BenchError(f"{name} is none of {', '.join(PARTS)}")
+        report.paragraph(f"## {name}")
+        PARTS[name](bench)
