@@ -5,7 +5,11 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 
 use super::client::ClientArgs;
+use super::explain::ExplainArgs;
 use super::logging::LogFormat;
+use super::replay::ReplayArgs;
+use super::schema::SchemaArgs;
+use super::test::TestArgs;
 use crate::config::{Flags, Overrides};
 
 pub(super) const DEFAULT_POLICY: &str = "tollgate.yaml";
@@ -39,6 +43,12 @@ pub(super) enum Command {
     },
     /// Load a policy as `run` would, and print its routes and limits
     Check(PolicyArgs),
+    /// Show what a policy makes of one request
+    Explain(ExplainArgs),
+    /// Run a policy's tests, on a virtual clock
+    Test(TestArgs),
+    /// Show whom a policy would have refused, from access logs
+    Replay(ReplayArgs),
     /// Look up, reset, ban or re-plan one client, through a running gateway
     Client(ClientArgs),
     /// Serve a sample API behind a sample policy
@@ -51,6 +61,10 @@ pub(super) enum Command {
         #[arg(long, value_name = "ADDRESS")]
         admin: Option<String>,
     },
+    /// Print the policy's JSON Schema, for editors
+    Schema(SchemaArgs),
+    /// Print a script that completes this command in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]

@@ -3,7 +3,6 @@
 use std::io::{self, IsTerminal as _};
 
 use tracing_subscriber::EnvFilter;
-use tracing_subscriber::filter::LevelFilter;
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub(super) enum LogFormat {
@@ -15,10 +14,11 @@ pub(super) enum LogFormat {
     Json,
 }
 
-pub(super) fn start(format: LogFormat) {
+/// `usual` is the filter where `RUST_LOG` gives none.
+pub(super) fn start(format: LogFormat, usual: &str) {
     let terminal = io::stderr().is_terminal();
-    let filter =
-        EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).from_env_lossy();
+    let asked = std::env::var(EnvFilter::DEFAULT_ENV).ok().filter(|filter| !filter.is_empty());
+    let filter = EnvFilter::new(asked.as_deref().unwrap_or(usual));
     let log = tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_writer(io::stderr)

@@ -3,14 +3,18 @@
 mod args;
 mod check;
 mod client;
+mod explain;
 mod logging;
+mod replay;
+mod schema;
+mod test;
 
 use std::io::{self, ErrorKind, Write as _};
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use clap::Parser as _;
+use clap::{CommandFactory as _, Parser as _};
 use tokio::signal::unix::{SignalKind, signal};
 
 use args::{Cli, Command, DEFAULT_POLICY, PolicyArgs};
@@ -32,7 +36,7 @@ enum Failure {
     )]
     NoPolicy,
     #[error("error: {0}")]
-    Client(String),
+    Other(String),
     #[error("error: {0}")]
     Server(#[from] ServerError),
     #[error("error: {0}")]
@@ -42,7 +46,8 @@ enum Failure {
 /// Exits with 0; with 1 for a bad policy or a failure at run time; with 2 for a wrong call.
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
-    logging::start(cli.log_format);
+    let is_demo = matches!(cli.command, Command::Demo { .. });
+    logging::start(cli.log_format, if is_demo { demo::LOG_FILTER } else { "info" });
     let Err(failure) = execute(cli.command) else { return ExitCode::SUCCESS };
     let _ = writeln!(io::stderr(), "{}", failure.to_string().trim_end());
     ExitCode::from(if matches!(failure, Failure::Flags(_)) { 2 } else { 1 })
@@ -57,7 +62,16 @@ fn execute(command: Command) -> Result<(), Failure> {
             None => load(&policy)?,
         }),
         Command::Check(policy) => Ok(print(&check::describe(&load(&policy)?))?),
-        Command::Client(args) => Ok(print(&client::run(args).map_err(Failure::Client)?)?),
+        Command::Explain(args) => explain::run(args),
+        Command::Test(args) => test::run(args),
+        Command::Replay(args) => replay::run(args),
+        Command::Schema(args) => schema::run(args),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "tollgate", &mut script);
+            Ok(print(&String::from_utf8_lossy(&script))?)
+        }
+        Command::Client(args) => Ok(print(&client::run(args).map_err(Failure::Other)?)?),
         Command::Demo { listen, admin } => run_demo(&Overrides { listen, admin, store: None }),
     }
 }

@@ -1,3 +1,6 @@
 //! What the command does besides serving a policy.
 
 pub mod demo;
+pub mod explain;
+pub mod replay;
+pub mod test;
