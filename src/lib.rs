@@ -35,3 +35,5 @@ pub mod server;
 pub mod tools;
 
 pub mod cli;
+
+pub use identity::Verified;

@@ -68,7 +68,7 @@ async fn reload(State(gateway): State<Arc<Gateway>>) -> Result<Json<Value>, Prob
         return Ok(Json(json!({"reloaded": true})));
     };
     let status = match error {
-        ReloadError::Policy(_) => StatusCode::UNPROCESSABLE_ENTITY,
+        ReloadError::Policy(_) | ReloadError::Start(_) => StatusCode::UNPROCESSABLE_ENTITY,
         ReloadError::NoFile | ReloadError::NeedsRestart(_) => StatusCode::CONFLICT,
         ReloadError::Interrupted(_) => StatusCode::INTERNAL_SERVER_ERROR,
     };

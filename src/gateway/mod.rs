@@ -4,6 +4,7 @@ mod clients;
 mod reload;
 mod reports;
 
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -17,11 +18,21 @@ pub use self::reports::LimitReport;
 use crate::clock::Clock;
 use crate::config::{AdminSettings, Config, Listener, ServerSettings};
 use crate::engine::Engine;
+use crate::identity::jwt::Keys;
 use crate::identity::{Room, Sources, Trust};
 use crate::metrics::{LogTarget, Metrics};
 use crate::policy::Policy;
-use crate::store::{StartError, StoreSettings};
+use crate::store::{self, StoreSettings};
 use crate::upstream::{Upstream, UpstreamSettings};
+
+/// Why a sound policy cannot be put to work.
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error(transparent)]
+    Store(#[from] store::StartError),
+    #[error("cannot open the access log {target}: {cause}")]
+    AccessLog { target: LogTarget, cause: io::Error },
+}
 
 /// A process has one. The engine outlives reloads, and with it all usage.
 #[derive(Debug)]
@@ -104,12 +115,18 @@ fn log_target(config: &Config) -> Option<LogTarget> {
     }
 }
 
+fn check_log(config: &Config) -> Result<(), StartError> {
+    let Some(target) = log_target(config) else { return Ok(()) };
+    target.check().map_err(|cause| StartError::AccessLog { target, cause })
+}
+
 impl Gateway {
     /// Returns once the first tries to reach the store and to fetch signing keys have ended. It
     /// needs a tokio runtime.
     ///
     /// A policy that came from a file is reloaded when that file changes, or one that it names.
     pub async fn start(mut config: Config, clock: Clock) -> Result<Arc<Self>, StartError> {
+        check_log(&config)?;
         let engine = Engine::start(&config.store, clock.clone());
         let engine = tokio::join!(engine, config.sources.start(&clock, None)).0?;
         let gateway = Arc::new(Self {
@@ -124,6 +141,18 @@ impl Gateway {
             tokio::spawn(reports::keep_histories(Arc::downgrade(&gateway), gateway.clock.clone()));
         }
         Ok(gateway)
+    }
+
+    /// A gateway that touches nothing outside this process: usage is kept in memory, no file is
+    /// watched or written, no upstream is checked and no signing key is fetched.
+    pub async fn offline(mut config: Config, clock: Clock) -> Result<Arc<Self>, StartError> {
+        if matches!(config.store, StoreSettings::Redis(_)) {
+            config.store = StoreSettings::default();
+        }
+        (config.origin, config.admin, config.access_log) = (None, None, None);
+        config.upstreams.iter_mut().for_each(|upstream| upstream.health = None);
+        config.sources.jwt.take_if(|jwt| matches!(jwt.keys, Keys::Published(_)));
+        Self::start(config, clock).await
     }
 
     pub fn engine(&self) -> &Arc<Engine> {

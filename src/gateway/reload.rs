@@ -8,7 +8,7 @@ use tokio::sync::Mutex;
 use tokio::task::{JoinError, spawn_blocking};
 
 use super::reports::unix_seconds;
-use super::{Gateway, Snapshot};
+use super::{Gateway, Snapshot, StartError, check_log};
 use crate::clock::Clock;
 use crate::config::{Config, Errors, Listener, Origin, Stamp};
 
@@ -24,6 +24,8 @@ pub enum ReloadError {
     Policy(#[from] Errors),
     #[error("a change to {} needs a restart", .0.join(" and "))]
     NeedsRestart(Vec<&'static str>),
+    #[error(transparent)]
+    Start(#[from] StartError),
     #[error("the loader stopped: {0}")]
     Interrupted(#[from] JoinError),
 }
@@ -104,6 +106,7 @@ impl Gateway {
         if !fixed.is_empty() {
             return Err(ReloadError::NeedsRestart(fixed));
         }
+        check_log(&config)?;
         config.sources.start(&self.clock, Some(&running.sources)).await;
         self.engine.store().renew(&config.store);
         let snapshot = Snapshot::new(config, &self.engine, &self.clock, Some(&running));

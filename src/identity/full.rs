@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 use super::jwt::{Claims, Fetch, Rejection, Token};
 use super::request::token as after_scheme;
 use super::table::Row;
-use super::{Fields, RequestFacts, Sources, Table};
+use super::{Fields, RequestFacts, Sources, Table, Verified, Vouched};
 use crate::policy::{Conflict, Facts, Identity, PlanId, Policy, Routing, Source, Value};
 
 type Verification = Result<Arc<Token>, Rejection>;
@@ -27,8 +27,6 @@ pub struct FullFacts<'a, B> {
     pub routing: &'a Routing,
     /// The body's, once it has been read.
     pub fields: Option<&'a Fields>,
-    /// Claims that someone else has verified. They stand in for any token.
-    pub vouched: Option<&'a Claims>,
     /// The plan that an operator has put the client on.
     pub plan: Option<PlanId>,
     token: OnceCell<Result<Verification, Conflict>>,
@@ -43,17 +41,7 @@ impl<'a, B: Body> FullFacts<'a, B> {
         routing: &'a Routing,
     ) -> Self {
         let (token, rows) = Default::default();
-        Self {
-            head,
-            sources,
-            policy,
-            routing,
-            fields: None,
-            vouched: None,
-            plan: None,
-            token,
-            rows,
-        }
+        Self { head, sources, policy, routing, fields: None, plan: None, token, rows }
     }
 
     /// The fetch to wait for, if the request's token is signed with a key that is not known yet.
@@ -65,8 +53,8 @@ impl<'a, B: Body> FullFacts<'a, B> {
     }
 
     fn claims(&self) -> Result<Option<&Claims>, Conflict> {
-        if self.vouched.is_some() {
-            return Ok(self.vouched);
+        if let Some(Vouched(claims)) = self.head.request.extensions().get() {
+            return Ok(Some(claims));
         }
         let token = self.token().as_ref().or(Err(Conflict))?;
         Ok(token.as_ref().ok().map(|token| &token.claims))
@@ -148,6 +136,9 @@ impl<B: Body> Facts for FullFacts<'_, B> {
     fn read(&self, source: &Source) -> Result<Option<Value<'_>>, Conflict> {
         let verified = match source {
             Source::Claim(name) => self.claims()?.and_then(|claims| claims.get(name)),
+            Source::App(name) => {
+                self.head.request.extensions().get::<Verified>().and_then(|all| all.get(name))
+            }
             Source::Column { table, column } => self.cell(table, column)?,
             Source::Body(name) => {
                 return Ok(self.field(name)?.map(|text| Value::Sent(text.into_bytes().into())));

@@ -23,6 +23,8 @@ pub enum Source {
     Route,
     /// `jwt.CLAIM`, of a verified token.
     Claim(Box<str>),
+    /// `app.NAME`, which an application that has the limiter as a layer supplies.
+    App(Box<str>),
     /// `body.FIELD`, as it is written.
     Body(Box<str>),
     /// `TABLE.COLUMN`, in the client's row.
@@ -48,7 +50,7 @@ pub enum SourceError {
 
 impl Source {
     /// Every source as it is written, for messages.
-    pub const SPELLINGS: [&str; 14] = [
+    pub const SPELLINGS: [&str; 15] = [
         "ip",
         "global",
         "header.NAME",
@@ -58,6 +60,7 @@ impl Source {
         "bearer",
         "basic",
         "jwt.NAME",
+        "app.NAME",
         "body.NAME",
         "method",
         "host",
@@ -110,7 +113,7 @@ impl Source {
     fn named(kind: &str, name: &str) -> Result<Self, SourceError> {
         let bad_name = || SourceError::BadName { kind: kind.into(), name: name.into() };
         let source = match kind {
-            "header" | "query" | "cookie" | "path" | "jwt" | "body" if name.is_empty() => {
+            "header" | "query" | "cookie" | "path" | "jwt" | "app" | "body" if name.is_empty() => {
                 return Err(SourceError::Unnamed(kind.into()));
             }
             "header" => Self::Header(name.parse().map_err(|_| bad_name())?),
@@ -119,6 +122,7 @@ impl Source {
             "cookie" => Self::Cookie(name.into()),
             "path" => Self::Segment(name.into()),
             "jwt" => Self::Claim(name.into()),
+            "app" => Self::App(name.into()),
             "body" => Self::Body(name.into()),
             _ => return Err(SourceError::Unknown(format!("{kind}.{name}"))),
         };
@@ -140,7 +144,7 @@ impl FromStr for Source {
             "host" => Ok(Self::Host),
             "path" => Ok(Self::Path),
             "route" => Ok(Self::Route),
-            kind @ ("header" | "query" | "cookie" | "jwt" | "body") => {
+            kind @ ("header" | "query" | "cookie" | "jwt" | "app" | "body") => {
                 Err(SourceError::Unnamed(kind.into()))
             }
             other => match other.split_once('.') {
@@ -167,6 +171,7 @@ impl fmt::Display for Source {
             Self::Path => f.write_str("path"),
             Self::Route => f.write_str("route"),
             Self::Claim(name) => write!(f, "jwt.{name}"),
+            Self::App(name) => write!(f, "app.{name}"),
             Self::Body(name) => write!(f, "body.{name}"),
             Self::Column { table, column } => write!(f, "{table}.{column}"),
         }

@@ -37,8 +37,7 @@ use shutdown::{Shutdown, Signals};
 use crate::admin;
 use crate::clock::Clock;
 use crate::config::{Config, Listener, ServerSettings};
-use crate::gateway::Gateway;
-use crate::store::StartError;
+use crate::gateway::{Gateway, StartError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ServerError {

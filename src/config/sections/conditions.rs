@@ -137,7 +137,7 @@ impl<'a> Conditions<'a> {
         let is_no_secret = |source: &&Source| identity.name.is_none() && **source != Source::Bearer;
         let is_verified = |source: &&Source| match source {
             Source::Header(name) => self.trusted.contains(name),
-            other => matches!(other, Source::Claim(_) | Source::Column { .. }),
+            other => matches!(other, Source::Claim(_) | Source::App(_) | Source::Column { .. }),
         };
         if let Some(source) = sent.clone().find(is_no_secret) {
             let fix = match source {

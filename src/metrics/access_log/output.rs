@@ -3,13 +3,24 @@
 use std::fmt;
 use std::fs::{self, File};
 use std::io::{self, Write as _};
-use std::os::unix::fs::{MetadataExt as _, OpenOptionsExt as _};
+use std::os::unix::fs::{FileTypeExt as _, MetadataExt as _, OpenOptionsExt as _};
 use std::path::{Path, PathBuf};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum LogTarget {
     Stdout,
     File(PathBuf),
+}
+
+impl LogTarget {
+    /// Tries to open it, unless it is a pipe: that would wait for a reader, and closing end it.
+    pub fn check(&self) -> io::Result<()> {
+        let is_pipe = |path| fs::metadata(path).is_ok_and(|found| found.file_type().is_fifo());
+        match self {
+            Self::File(path) if !is_pipe(path) => open(path).map(drop),
+            _ => Ok(()),
+        }
+    }
 }
 
 impl fmt::Display for LogTarget {
@@ -39,8 +50,7 @@ impl Output {
         };
         let file = match self.file.take().filter(|file| is_at(file, path)) {
             Some(file) => file,
-            // Appending also goes on from the start of a file that was truncated.
-            None => File::options().create(true).append(true).mode(0o640).open(path)?,
+            None => open(path)?,
         };
         let file = self.file.insert(file);
         if std::mem::replace(&mut self.is_torn, true) {
@@ -50,6 +60,11 @@ impl Output {
         self.is_torn = false;
         Ok(())
     }
+}
+
+/// Appending also goes on from the start of a file that was truncated.
+fn open(path: &Path) -> io::Result<File> {
+    File::options().create(true).append(true).mode(0o640).open(path)
 }
 
 fn is_at(file: &File, path: &Path) -> bool {

@@ -27,6 +27,7 @@ pub fn who<B>(request: &Request<B>, charge: &Charge) -> Option<Who> {
     *copy.method_mut() = request.method().clone();
     *copy.uri_mut() = request.uri().clone();
     *copy.headers_mut() = request.headers().clone();
+    *copy.extensions_mut() = request.extensions().clone();
     let head = RequestFacts { request: &copy, client: *client, trust: &snapshot.trust };
     let facts = FullFacts::new(head, &snapshot.sources, &snapshot.policy, routing);
     snapshot.policy.who(routing, &facts, charge)

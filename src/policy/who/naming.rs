@@ -170,7 +170,10 @@ fn value_of<'a>(
 ) -> Result<(&'a Source, Value<'static>), NamingError> {
     let is_verified = |source: &Source| match source {
         Source::Header(name) => trusted.contains(name),
-        _ => matches!(source, Source::Claim(_) | Source::Column { .. } | Source::Route),
+        _ => matches!(
+            source,
+            Source::Claim(_) | Source::App(_) | Source::Column { .. } | Source::Route
+        ),
     };
     let mut sources = identity.sources().iter().filter(|source| **source != Source::Ip);
     let first = sources.next().ok_or_else(|| NamingError::NoAddress(name.into()))?;

@@ -107,13 +107,33 @@ async fn a_shutdown_loses_no_line() {
 #[tokio::test]
 async fn a_file_that_cannot_be_written_costs_lines_and_no_request() {
     let upstream = Upstream::echo();
-    let gateway = Gateway::start(&policy(&upstream, "access_log: logs/access.log"));
-    assert!(gateway.wait_for_log("cannot write the access log").contains("logs/access.log"));
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("access.log").display().to_string();
+    let gateway = Gateway::start(&policy(&upstream, &format!("access_log: {file}")));
+    gateway.get("/first").await;
+    lines(&gateway, &file, 1).await;
+    fs::remove_dir_all(&folder).unwrap();
     assert_eq!(gateway.get("/lost").await.status, 200);
+    assert!(gateway.wait_for_log("cannot write the access log").contains(&file));
     let dropped = async || metric(&gateway, "tollgate_access_log_dropped_total").await == Some(1);
     eventually("a dropped line", dropped).await;
 
-    fs::create_dir(gateway.folder().join("logs")).unwrap();
+    fs::create_dir(&folder).unwrap();
     gateway.get("/kept").await;
-    assert_eq!(lines(&gateway, "logs/access.log", 1).await[0]["path"], "/kept");
+    assert_eq!(lines(&gateway, &file, 1).await[0]["path"], "/kept");
+}
+
+#[tokio::test]
+async fn a_file_that_cannot_be_opened_stops_a_start_and_fails_a_reload() {
+    const SAYS: &str = "cannot open the access log logs/access.log: No such file";
+    let upstream = Upstream::echo();
+    let bad = policy(&upstream, "access_log: logs/access.log");
+    let (status, log) = Gateway::with_policy(&bad).run_to_exit();
+    assert!(status.code() == Some(1) && log.contains(SAYS), "{log}");
+
+    let gateway = Gateway::start(&policy(&upstream, ""));
+    fs::write(gateway.folder().join("tollgate.yaml"), bad).unwrap();
+    gateway.signal(Signal::HUP);
+    assert!(gateway.wait_for_log("policy not reloaded").contains(SAYS));
+    assert_eq!(gateway.get("/").await.status, 200);
 }
