@@ -1,17 +1,19 @@
 //! What the JSON formats share.
 
+use std::borrow::Cow;
+
 use jiff::Timestamp;
 use jiff::fmt::temporal::DateTimeParser;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::{Line, Text, micros};
+use super::{Line, micros};
 use crate::clock::Micros;
 
-/// A string that need not be UTF-8.
+/// A string that need not be UTF-8. `Cow` is spelled out, or serde would not borrow.
 #[derive(Default, Deserialize)]
 #[serde(transparent)]
-pub struct Raw<'a>(#[serde(borrow)] pub Text<'a>);
+pub struct Raw<'a>(#[serde(borrow)] pub Cow<'a, [u8]>);
 
 /// Servers mix their own messages into the stream. Those lack the `mark` of an access line.
 pub fn parse<'a, Record: Deserialize<'a>>(
