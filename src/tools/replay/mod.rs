@@ -1,1 +1,72 @@
-//! `replay`.
+//! Tries a policy on access logs, and reports whom it would have refused.
+//!
+//! Lines become records (`lines`, `log`, `record`), which are put in order (`order`) and run through
+//! the real policy and engine on a virtual clock (`run`). The outcomes are counted (`tally`) into a
+//! [`Report`].
+
+mod facts;
+mod feed;
+mod gauge;
+pub mod html;
+mod lines;
+mod log;
+mod order;
+mod record;
+mod report;
+mod run;
+mod spread;
+mod summary;
+mod tally;
+mod timeline;
+
+use std::io;
+use std::path::PathBuf;
+
+use indicatif::ProgressBar;
+
+use self::feed::Feed;
+use self::log::Log;
+use self::order::Merge;
+pub use self::report::*;
+use self::run::Run;
+pub use self::summary::summary;
+use crate::config::Config;
+use crate::store::StartError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ReplayError {
+    #[error("cannot read {log}: {cause}")]
+    Read { log: String, cause: io::Error },
+    #[error(
+        "{log} is in no format that replay reads. Its first line is:\n\n    {line}\n\n\
+         It reads {}, plain or gzip.",
+        lines::Format::KNOWN
+    )]
+    Format { log: String, line: String },
+    #[error("{0} is given twice, so its requests would count twice")]
+    Twice(String),
+    #[error(transparent)]
+    Runtime(io::Error),
+    #[error(transparent)]
+    Engine(#[from] StartError),
+}
+
+/// `-` is standard input. `progress` follows the bytes that are read.
+pub fn replay(
+    config: &Config,
+    paths: &[PathBuf],
+    progress: &ProgressBar,
+) -> Result<Report, ReplayError> {
+    let logs = Log::open_all(paths, progress)?;
+    let names = paths.iter().map(|path| log::name(path)).collect();
+    let feed = Feed::new(config, &logs);
+    let mut run = Run::start(config, &feed.policy)?;
+    let mut merge = Merge::new(logs, &feed.wanted);
+    while let Some(record) = merge.next()? {
+        run.request(record);
+    }
+    let mut report = Report { policy: config.name.clone(), logs: names, ..run.finish() };
+    merge.account(&mut report);
+    feed.account(&mut report);
+    Ok(report)
+}

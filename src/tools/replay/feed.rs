@@ -1,0 +1,150 @@
+//! Which parts of a policy the logs can feed, and the policy without the others.
+
+use super::log::Log;
+use super::record::Wanted;
+use super::{LeftOut, Report};
+use crate::config::Config;
+use crate::policy::{
+    Condition, Definition, Identity, Limit, LimitId, Pattern, Policy, Route, Settling, Source,
+};
+
+pub(super) struct Feed {
+    /// Every limit keeps its place, but nothing applies those that are left out.
+    pub policy: Policy,
+    pub wanted: Wanted,
+    left_out: Vec<LeftOut>,
+    notes: Vec<String>,
+}
+
+impl Feed {
+    pub fn new(config: &Config, logs: &[Log]) -> Self {
+        let policy = &config.policy;
+        let survey = Survey { policy, logs };
+        let mut reasons: Vec<_> = policy.limits().iter().map(|it| survey.limit(it)).collect();
+        survey.add_unreachable(&mut reasons);
+        let is_fed = |id: &LimitId| matches!(reasons.get(id.0), Some(None));
+        let mut routes = policy.routes().to_vec();
+        routes.iter_mut().for_each(|route| route.limits.retain(|met| is_fed(&met.limit)));
+        let fed = Policy::new(Definition {
+            limits: policy.limits().to_vec(),
+            always: policy.always().iter().copied().filter(is_fed).collect(),
+            routes,
+            telling: policy.telling().clone(),
+            origins: policy.origins().clone(),
+            identities: policy.identities().iter().filter(|it| it.name.is_some()).cloned().collect(),
+            plans: policy.plans().to_vec(),
+            exempt: policy.exempt().cloned(),
+            // "Unless it has this header" would turn everybody away.
+            deny: policy.deny().filter(|deny| survey.condition(deny).is_none()).cloned(),
+            ..Definition::default()
+        });
+        let left_out = (policy.limits().iter().zip(reasons))
+            .filter_map(|(limit, why)| Some(LeftOut { limit: limit.name.to_string(), why: why? }))
+            .collect();
+        let wanted = Wanted::new(survey.sources().filter(|it| survey.source(it).is_none()), config);
+        Self { policy: fed, wanted, left_out, notes: survey.notes() }
+    }
+
+    pub fn account(self, report: &mut Report) {
+        report.limits.retain(|limit| self.left_out.iter().all(|out| out.limit != limit.name));
+        report.left_out = self.left_out;
+        report.notes.extend(self.notes);
+    }
+}
+
+/// Each question is answered with what the logs lack, if anything.
+struct Survey<'a> {
+    policy: &'a Policy,
+    logs: &'a [Log],
+}
+
+impl<'a> Survey<'a> {
+    fn lack(&self, what: impl std::fmt::Display, has: impl Fn(&Log) -> bool) -> Option<String> {
+        let name = match self.logs.iter().any(&has) {
+            true => &self.logs.iter().find(|log| !has(log))?.name,
+            false => self.logs.first().map(|_| "the log")?,
+        };
+        Some(format!("{name} has no {what}"))
+    }
+
+    fn source(&self, source: &Source) -> Option<String> {
+        self.lack(source, |log| log.has(source))
+    }
+
+    fn identity(&self, identity: &Identity) -> Option<String> {
+        self.policy.origins().behind(identity).into_iter().find_map(|source| self.source(source))
+    }
+
+    fn condition(&self, condition: &Condition) -> Option<String> {
+        condition.lists().into_iter().find_map(|list| self.identity(list.identity()))
+    }
+
+    fn limit(&self, limit: &Limit) -> Option<String> {
+        let reads_response = matches!(limit.settling, Settling::Settle(_))
+            && (limit.settling.reads_json()
+                || limit.settling_text.as_ref().is_some_and(|text| text.contains("header.")));
+        (limit.by.iter().chain(&limit.cost_from).find_map(|identity| self.identity(identity)))
+            .or_else(|| limit.when.iter().chain(&limit.unless).find_map(|it| self.condition(it)))
+            .or_else(|| self.lack("response for `settle` to read", |_| !reads_response))
+            .or_else(|| self.lack("durations", |log| !limit.is_concurrent || log.has_durations()))
+    }
+
+    fn route(&self, route: &Route) -> Option<String> {
+        let host = route.patterns.iter().all(names_host).then(|| self.source(&Source::Host));
+        host.flatten().or_else(|| self.condition(route.when.as_ref()?))
+    }
+
+    /// Leaves out the limits that only such routes apply as the logs cannot tell.
+    fn add_unreachable(&self, reasons: &mut [Option<String>]) {
+        let mut is_reached = vec![false; reasons.len()];
+        self.policy.always().iter().for_each(|id| is_reached[id.0] = true);
+        let routes: Vec<_> = self.policy.routes().iter().map(|it| (it, self.route(it))).collect();
+        for (route, _) in routes.iter().filter(|(_, lack)| lack.is_none()) {
+            route.limits.iter().for_each(|met| is_reached[met.limit.0] = true);
+        }
+        for (route, lack) in &routes {
+            let Some(lack) = lack else { continue };
+            for met in route.limits.iter().filter(|met| !is_reached[met.limit.0]) {
+                reasons[met.limit.0].get_or_insert_with(|| format!("{lack}, which its route needs"));
+            }
+        }
+    }
+
+    fn notes(&self) -> Vec<String> {
+        let absent = |what: String, lack| format!("{what} may be misjudged: {lack}.");
+        let policy = self.policy;
+        let plans = policy.plans().iter().filter_map(|plan| {
+            Some(absent(format!("Plan `{}`", plan.name), self.condition(&plan.condition)?))
+        });
+        let mut routes = policy.routes().iter().filter_map(|it| Some((it, self.route(it)?)));
+        let routes = routes.next().map(|(route, lack)| match routes.count() {
+            0 => absent(format!("Route `{}`", route.name), lack),
+            more => absent(format!("Route `{}`, like {more} more,", route.name), lack),
+        });
+        let exempt = policy.exempt().and_then(|exempt| self.condition(exempt));
+        let deny = policy.deny().and_then(|deny| self.condition(deny));
+        (plans.chain(routes))
+            .chain(exempt.map(|lack| absent("`exempt`".into(), lack)))
+            .chain(deny.map(|lack| format!("`deny` was left out: {lack}.")))
+            .collect()
+    }
+
+    /// All that the policy can read of a request.
+    fn sources(&self) -> impl Iterator<Item = &'a Source> + use<'a> {
+        let (policy, limits) = (self.policy, self.policy.limits());
+        let conditions = (limits.iter().flat_map(|limit| limit.when.iter().chain(&limit.unless)))
+            .chain(policy.plans().iter().map(|plan| &plan.condition))
+            .chain(policy.routes().iter().flat_map(|route| &route.when))
+            .chain(policy.exempt())
+            .chain(policy.deny());
+        (conditions.flat_map(Condition::lists).map(|list| list.identity()))
+            .chain(limits.iter().flat_map(|limit| limit.by.iter().chain(&limit.cost_from)))
+            .flat_map(|identity| policy.origins().behind(identity))
+    }
+}
+
+fn names_host(pattern: &Pattern) -> bool {
+    let text = pattern.to_string();
+    let before_path = text.split_once('/').map_or("", |(before, _)| before);
+    before_path.ends_with(|last: char| !last.is_whitespace())
+}

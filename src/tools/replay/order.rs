@@ -1,0 +1,181 @@
+//! Merges logs into one stream in order of time, holding back only the last few minutes.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap, VecDeque};
+
+use super::log::Log;
+use super::record::{Record, Wanted};
+use super::{ReplayError, Report};
+use crate::clock::{Micros, Span};
+
+/// How far out of order a line may be.
+const WINDOW: Span = Span::secs(300);
+/// In bytes. Past this the window shrinks.
+const MAX_HELD: usize = 256 << 20;
+
+pub(super) struct Merge<'a> {
+    logs: Vec<Log>,
+    /// The logs that have not ended, by how far they have been read. The one behind is read next.
+    open: BinaryHeap<Reverse<(Micros, usize)>>,
+    wanted: &'a Wanted,
+    held: Held,
+    /// The last that was handed out. Its buffer serves the next that is read.
+    current: Record,
+    now: Micros,
+    late: u64,
+    too_late: u64,
+    was_full: bool,
+}
+
+impl<'a> Merge<'a> {
+    pub fn new(mut logs: Vec<Log>, wanted: &'a Wanted) -> Self {
+        // So that the order of the arguments does not decide between equal times.
+        logs.sort_by(|a, b| (a.starts, &a.name).cmp(&(b.starts, &b.name)));
+        Self {
+            open: logs.iter().enumerate().map(|(place, log)| Reverse((log.starts, place))).collect(),
+            held: Held { queues: logs.iter().map(|_| Queue::default()).collect(), ..Held::default() },
+            logs,
+            wanted,
+            current: Record::default(),
+            now: Micros(0),
+            late: 0,
+            too_late: 0,
+            was_full: false,
+        }
+    }
+
+    /// The next request. Times never go back.
+    pub fn next(&mut self) -> Result<Option<&Record>, ReplayError> {
+        loop {
+            let reached = self.open.peek().map(|Reverse((reached, _))| *reached);
+            let is_due = |first| reached.is_none_or(|reached| first + WINDOW < reached);
+            let is_full = self.held.weight > MAX_HELD;
+            if reached.is_some() && !is_full && !self.held.first().is_some_and(is_due) {
+                self.read()?;
+                continue;
+            }
+            self.was_full |= is_full;
+            let Some(record) = self.held.pop() else { return Ok(None) };
+            self.held.recycle(std::mem::replace(&mut self.current, record));
+            // Crowding such lines into the present would invent a burst.
+            if self.current.at + WINDOW < self.now {
+                self.too_late += 1;
+                continue;
+            }
+            self.late += u64::from(self.current.at < self.now);
+            self.now = self.now.max(self.current.at);
+            self.current.at = self.now;
+            return Ok(Some(&self.current));
+        }
+    }
+
+    fn read(&mut self) -> Result<(), ReplayError> {
+        let Some(mut behind) = self.open.peek_mut() else { return Ok(()) };
+        let Reverse((_, place)) = *behind;
+        let log = &mut self.logs[place];
+        match log.next(self.wanted, self.held.spare.pop().unwrap_or_default())? {
+            Some(record) => {
+                // The earlier of two lines, so that one with a wild date does not end the wait.
+                let before = std::mem::replace(&mut log.latest, record.at);
+                *behind = Reverse((before.min(record.at), place));
+                self.held.push(place, record);
+            }
+            None => drop(std::collections::binary_heap::PeekMut::pop(behind)),
+        }
+        Ok(())
+    }
+
+    /// Adds what became of the lines that were not handed out as they stood.
+    pub fn account(self, report: &mut Report) {
+        (report.late, report.too_late) = (self.late, self.too_late);
+        report.requests += self.too_late;
+        self.logs.iter().for_each(|log| log.account(report));
+        if self.was_full && self.late + self.too_late > 0 {
+            report.notes.push(format!(
+                "Five minutes of these logs take over {} MiB, so less than that was put in order.",
+                MAX_HELD >> 20
+            ));
+        }
+    }
+}
+
+/// The records that wait for earlier ones. Equal times leave by log, and then as they came.
+#[derive(Default)]
+struct Held {
+    queues: Vec<Queue>,
+    /// The first time of each queue that is not empty.
+    firsts: BinaryHeap<Reverse<(Micros, usize)>>,
+    weight: usize,
+    spare: Vec<String>,
+}
+
+impl Held {
+    const MAX_SPARE: usize = 1 << 14;
+    const MAX_SPARE_SIZE: usize = 512;
+
+    fn first(&self) -> Option<Micros> {
+        self.firsts.peek().map(|Reverse((at, _))| *at)
+    }
+
+    fn push(&mut self, place: usize, record: Record) {
+        let queue = &mut self.queues[place];
+        if queue.first().is_none_or(|first| record.at < first) {
+            self.firsts.retain(|Reverse((_, other))| *other != place);
+            self.firsts.push(Reverse((record.at, place)));
+        }
+        self.weight += record.weight();
+        queue.push(record);
+    }
+
+    fn pop(&mut self) -> Option<Record> {
+        let Reverse((_, place)) = self.firsts.pop()?;
+        let queue = &mut self.queues[place];
+        let record = queue.pop()?;
+        match queue.first() {
+            Some(at) => self.firsts.push(Reverse((at, place))),
+            // Its log may have ended, and then its room would never be used again.
+            None => *queue = Queue::default(),
+        }
+        self.weight -= record.weight();
+        Some(record)
+    }
+
+    fn recycle(&mut self, record: Record) {
+        let buffer = record.into_buffer();
+        if self.spare.len() < Self::MAX_SPARE && buffer.capacity() <= Self::MAX_SPARE_SIZE {
+            self.spare.push(buffer);
+        }
+    }
+}
+
+/// One log's records. Most come in order, and need no sorting.
+#[derive(Default)]
+struct Queue {
+    orderly: VecDeque<Record>,
+    /// Each is earlier than the last of `orderly`, and came after those of its own time there.
+    stragglers: BTreeMap<(Micros, u64), Record>,
+    arrivals: u64,
+}
+
+impl Queue {
+    fn first(&self) -> Option<Micros> {
+        let first = self.orderly.front()?.at;
+        Some(self.stragglers.first_key_value().map_or(first, |((at, _), _)| first.min(*at)))
+    }
+
+    fn push(&mut self, record: Record) {
+        if self.orderly.back().is_none_or(|last| last.at <= record.at) {
+            return self.orderly.push_back(record);
+        }
+        self.arrivals += 1;
+        self.stragglers.insert((record.at, self.arrivals), record);
+    }
+
+    fn pop(&mut self) -> Option<Record> {
+        let first = self.orderly.front()?.at;
+        match self.stragglers.first_entry().filter(|straggler| straggler.key().0 < first) {
+            Some(straggler) => Some(straggler.remove()),
+            None => self.orderly.pop_front(),
+        }
+    }
+}

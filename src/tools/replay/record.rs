@@ -1,0 +1,165 @@
+//! What is kept of a log's entry while it waits for its turn: only what the policy can read.
+
+use std::net::{IpAddr, Ipv4Addr};
+
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use http::header::{AUTHORIZATION, COOKIE};
+use http::{HeaderName, HeaderValue, Method, Request, Uri};
+use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
+
+use super::lines::Entry;
+use crate::clock::{Micros, Span};
+use crate::config::Config;
+use crate::policy::Source;
+
+const MAX_DURATION: Span = Span::secs(86_400);
+/// What a log's target may hold, and a URI may not.
+const NOT_IN_URIS: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
+
+pub(super) struct Record {
+    pub at: Micros,
+    pub ip: IpAddr,
+    pub method: Method,
+    pub response: Response,
+    /// Only for a policy that reads more than the address, method, host and path.
+    pub head: Option<Box<Request<String>>>,
+    /// The host, and then the path.
+    text: String,
+    host_length: usize,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Response {
+    pub status: u16,
+    pub bytes: u64,
+    /// Zero where the log has none.
+    pub duration: Span,
+}
+
+impl Record {
+    /// `text` is a buffer to use again. `None` if the entry's method is none.
+    pub fn new(entry: &Entry, wanted: &Wanted, mut text: String) -> Option<Self> {
+        text.clear();
+        append(&mut text, entry.host.as_deref().unwrap_or_default());
+        let host_length = text.len();
+        let query = memchr::memchr(b'?', &entry.target).unwrap_or(entry.target.len());
+        append(&mut text, &entry.target[..query]);
+        let duration = entry.duration.unwrap_or_default().min(MAX_DURATION);
+        Some(Self {
+            at: entry.at,
+            ip: entry.ip,
+            method: Method::from_bytes(&entry.method).ok()?,
+            response: Response { status: entry.status, bytes: entry.bytes, duration },
+            head: wanted.head(entry),
+            text,
+            host_length,
+        })
+    }
+
+    pub fn host(&self) -> Option<&str> {
+        self.text.get(..self.host_length).filter(|host| !host.is_empty())
+    }
+
+    pub fn path(&self) -> &str {
+        self.text.get(self.host_length..).unwrap_or_default()
+    }
+
+    /// About the memory that it takes, in bytes.
+    pub fn weight(&self) -> usize {
+        let head = self.head.as_ref().map_or(0, |head| {
+            let headers = head.headers().values().map(|value| 512 + value.len()).sum::<usize>();
+            let target = head.uri().path_and_query().map_or(0, |target| target.as_str().len());
+            size_of_val(&**head) + headers + target
+        });
+        size_of::<Self>() + self.text.capacity() + self.method.as_str().len() + head
+    }
+
+    pub fn into_buffer(self) -> String {
+        self.text
+    }
+}
+
+impl Default for Record {
+    fn default() -> Self {
+        Self {
+            at: Micros(0),
+            ip: Ipv4Addr::UNSPECIFIED.into(),
+            method: Method::GET,
+            response: Response::default(),
+            head: None,
+            text: String::new(),
+            host_length: 0,
+        }
+    }
+}
+
+fn append(text: &mut String, bytes: &[u8]) {
+    match str::from_utf8(bytes) {
+        Ok(sound) => text.push_str(sound),
+        Err(_) => text.extend(percent_encode(bytes, NOT_IN_URIS)),
+    }
+}
+
+/// What the policy reads of a request, beyond what every record has.
+#[derive(Default)]
+pub(super) struct Wanted {
+    headers: Vec<HeaderName>,
+    user: bool,
+    target: bool,
+}
+
+impl Wanted {
+    pub fn new<'a>(sources: impl Iterator<Item = &'a Source>, config: &Config) -> Self {
+        let mut wanted = Self::default();
+        for source in sources {
+            wanted.headers.extend(header_of(source));
+            wanted.user |= *source == Source::Basic;
+            wanted.target |= matches!(source, Source::Query(_) | Source::Column { .. });
+        }
+        if !config.trust.proxies.is_empty() {
+            wanted.headers.push(config.trust.client_ip_header.clone());
+        }
+        wanted.headers.sort_by(|a, b| a.as_str().cmp(b.as_str()));
+        wanted.headers.dedup();
+        wanted
+    }
+
+    fn head(&self, entry: &Entry) -> Option<Box<Request<String>>> {
+        let mut head = self.target.then(|| Box::new(Request::new(String::new())));
+        if let Some(head) = &mut head {
+            *head.method_mut() = Method::from_bytes(&entry.method).unwrap_or_default();
+            let target = percent_encode(&entry.target, NOT_IN_URIS).to_string();
+            *head.uri_mut() = Uri::try_from(target).unwrap_or_default();
+        }
+        let mut add = |name: &HeaderName, value: &[u8]| {
+            if let Ok(value) = HeaderValue::from_bytes(value) {
+                let _ = head.get_or_insert_default().headers_mut().try_append(name, value);
+            }
+        };
+        let user = entry.user.as_ref().filter(|_| self.user);
+        if let Some(user) = user {
+            add(&AUTHORIZATION, format!("Basic {}", STANDARD.encode(user)).as_bytes());
+        }
+        for name in self.headers.iter().filter(|name| user.is_none() || **name != AUTHORIZATION) {
+            values(entry, name).for_each(|value| add(name, value));
+        }
+        head
+    }
+}
+
+/// The header that carries a source.
+pub(super) fn header_of(source: &Source) -> Option<HeaderName> {
+    match source {
+        Source::Header(name) => Some(name.clone()),
+        Source::Cookie(_) => Some(COOKIE),
+        Source::Bearer | Source::Basic => Some(AUTHORIZATION),
+        _ => None,
+    }
+}
+
+fn values<'a>(entry: &'a Entry, name: &'a HeaderName) -> impl Iterator<Item = &'a [u8]> {
+    (entry.headers.iter())
+        .filter(|(own, _)| own.eq_ignore_ascii_case(name.as_ref()))
+        .map(|(_, value)| &**value)
+}
