@@ -65,7 +65,11 @@ fn json(report: &Report) -> io::Result<String> {
 struct Spaced;
 
 impl Formatter for Spaced {
-    fn begin_object_key<W: io::Write + ?Sized>(&mut self, to: &mut W, first: bool) -> io::Result<()> {
+    fn begin_object_key<W: io::Write + ?Sized>(
+        &mut self,
+        to: &mut W,
+        first: bool,
+    ) -> io::Result<()> {
         to.write_all(if first { b"" } else { b", " })
     }
 

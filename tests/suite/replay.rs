@@ -60,7 +60,9 @@ fn time(millis: i64) -> jiff::Timestamp {
 
 fn combined(client: u8, second: i64, request: &str, status: u16, bytes: u64) -> String {
     let time = time(second * 1_000).strftime("%d/%b/%Y:%T +0000");
-    format!("192.0.2.{client} - - [{time}] \"{request} HTTP/1.1\" {status} {bytes} \"-\" \"curl\"\n")
+    format!(
+        "192.0.2.{client} - - [{time}] \"{request} HTTP/1.1\" {status} {bytes} \"-\" \"curl\"\n"
+    )
 }
 
 /// One client's requests at these seconds.

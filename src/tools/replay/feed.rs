@@ -31,7 +31,12 @@ impl Feed {
             routes,
             telling: policy.telling().clone(),
             origins: policy.origins().clone(),
-            identities: policy.identities().iter().filter(|it| it.name.is_some()).cloned().collect(),
+            identities: policy
+                .identities()
+                .iter()
+                .filter(|it| it.name.is_some())
+                .cloned()
+                .collect(),
             plans: policy.plans().to_vec(),
             exempt: policy.exempt().cloned(),
             // "Unless it has this header" would turn everybody away.
@@ -105,7 +110,8 @@ impl<'a> Survey<'a> {
         for (route, lack) in &routes {
             let Some(lack) = lack else { continue };
             for met in route.limits.iter().filter(|met| !is_reached[met.limit.0]) {
-                reasons[met.limit.0].get_or_insert_with(|| format!("{lack}, which its route needs"));
+                reasons[met.limit.0]
+                    .get_or_insert_with(|| format!("{lack}, which its route needs"));
             }
         }
     }

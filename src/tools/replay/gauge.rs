@@ -12,11 +12,22 @@ const SLICES: u64 = 64;
 const MAX_AT_ONCE: usize = 1_000_000;
 
 pub(super) enum Gauge {
-    Sliding { uses: VecDeque<(Micros, u64)>, units: u64 },
-    Fixed { closes: Micros, units: u64 },
+    Sliding {
+        uses: VecDeque<(Micros, u64)>,
+        units: u64,
+    },
+    Fixed {
+        closes: Micros,
+        units: u64,
+    },
     /// What the refill has not made up for, in units times the period.
-    Bucket { owed: u128, at: Micros },
-    Slots { ends: BinaryHeap<Reverse<Micros>> },
+    Bucket {
+        owed: u128,
+        at: Micros,
+    },
+    Slots {
+        ends: BinaryHeap<Reverse<Micros>>,
+    },
 }
 
 impl Gauge {

@@ -51,7 +51,8 @@ struct Fields {
 
 impl Fields {
     fn note(&mut self, entry: &Entry) {
-        self.headers.extend(entry.headers.iter().flat_map(|(name, _)| HeaderName::from_bytes(name)));
+        self.headers
+            .extend(entry.headers.iter().flat_map(|(name, _)| HeaderName::from_bytes(name)));
         self.host |= entry.host.is_some();
         self.user |= entry.user.is_some();
         self.duration |= entry.duration.is_some();
@@ -75,7 +76,8 @@ impl Log {
                 return Err(ReplayError::Twice(name(path)));
             }
             let opened = open(path, progress).and_then(|input| peek(input, SAMPLE));
-            let (sample, input) = opened.map_err(|cause| ReplayError::Read { log: name(path), cause })?;
+            let (sample, input) =
+                opened.map_err(|cause| ReplayError::Read { log: name(path), cause })?;
             logs.extend(Self::new(name(path), &sample, input)?);
         }
         Ok(logs)
@@ -121,7 +123,8 @@ impl Log {
     pub fn has(&self, source: &Source) -> bool {
         let is_logged = |name: HeaderName| {
             let is_redacted = name == COOKIE || name == AUTHORIZATION;
-            matches!(self.format, Format::Caddy) && !is_redacted || self.fields.headers.contains(&name)
+            matches!(self.format, Format::Caddy) && !is_redacted
+                || self.fields.headers.contains(&name)
         };
         match source {
             Source::Claim(_) | Source::Body(_) => false,
@@ -137,7 +140,11 @@ impl Log {
     }
 
     /// The next request, which takes `buffer` for its text.
-    pub fn next(&mut self, wanted: &Wanted, mut buffer: String) -> Result<Option<Record>, ReplayError> {
+    pub fn next(
+        &mut self,
+        wanted: &Wanted,
+        mut buffer: String,
+    ) -> Result<Option<Record>, ReplayError> {
         loop {
             let read = self.read_line();
             if read.map_err(|cause| ReplayError::Read { log: self.name.clone(), cause })? == 0 {

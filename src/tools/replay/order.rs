@@ -32,8 +32,15 @@ impl<'a> Merge<'a> {
         // So that the order of the arguments does not decide between equal times.
         logs.sort_by(|a, b| (a.starts, &a.name).cmp(&(b.starts, &b.name)));
         Self {
-            open: logs.iter().enumerate().map(|(place, log)| Reverse((log.starts, place))).collect(),
-            held: Held { queues: logs.iter().map(|_| Queue::default()).collect(), ..Held::default() },
+            open: logs
+                .iter()
+                .enumerate()
+                .map(|(place, log)| Reverse((log.starts, place)))
+                .collect(),
+            held: Held {
+                queues: logs.iter().map(|_| Queue::default()).collect(),
+                ..Held::default()
+            },
             logs,
             wanted,
             current: Record::default(),

@@ -37,7 +37,8 @@ fn histogram(peaks: &[u64], allowed: u64) -> Vec<Bar> {
     ends.sort_unstable();
     ends.dedup();
     let (Some(&least), Some(&most)) = (peaks.first(), peaks.last()) else { return Vec::new() };
-    let starts = [least.min(allowed).min(1)].into_iter().chain(ends.iter().map(|end| end.saturating_add(1)));
+    let starts =
+        [least.min(allowed).min(1)].into_iter().chain(ends.iter().map(|end| end.saturating_add(1)));
     let below = |bound: u64| peaks.partition_point(|peak| *peak < bound);
     (starts.zip(&ends))
         .filter(|&(from, &to)| to >= least.min(allowed) && from <= most.max(allowed))

@@ -89,9 +89,8 @@ fn notes(report: &Report) -> Vec<String> {
 
 /// Without what a terminal would obey, or what turns the text around.
 pub(super) fn printable(text: &str) -> String {
-    let is_active = |c: char| {
-        c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
+    let is_active =
+        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     text.replace(is_active, "\u{fffd}")
 }
 

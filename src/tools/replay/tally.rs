@@ -61,7 +61,13 @@ impl<'a> Tally<'a> {
     }
 
     /// The request that has just arrived asks a limit for so many units.
-    pub fn ask(&mut self, charge: &Charge, of: &Record, units: u64, label: impl FnOnce() -> String) {
+    pub fn ask(
+        &mut self,
+        charge: &Charge,
+        of: &Record,
+        units: u64,
+        label: impl FnOnce() -> String,
+    ) {
         let row = charge.terms.index;
         let Some(LimitTally { rule: Some(rule), clients, .. }) = self.limits.get_mut(row) else {
             return;
@@ -76,7 +82,8 @@ impl<'a> Tally<'a> {
         });
         client.requests += 1;
         if units > 0 {
-            client.peak = client.peak.max(client.gauge.add(rule, of.at, units, of.response.duration));
+            client.peak =
+                client.peak.max(client.gauge.add(rule, of.at, units, of.response.duration));
         }
     }
 
@@ -88,7 +95,8 @@ impl<'a> Tally<'a> {
     pub fn refuse(&mut self, at: Micros, decision: Option<&Decision>) {
         self.totals.refused += 1;
         self.take_back(self.limits.len(), at);
-        for (charge, _) in decision.into_iter().flat_map(Decision::iter).filter(|it| !it.1.allows()) {
+        for (charge, _) in decision.into_iter().flat_map(Decision::iter).filter(|it| !it.1.allows())
+        {
             self.over(charge, at);
         }
     }
@@ -109,8 +117,10 @@ impl<'a> Tally<'a> {
     }
 
     pub fn report(self) -> Report {
-        let limits = (self.limits.iter().enumerate())
-            .map(|(row, limit)| LimitReport { series: self.timeline.series(row), ..limit.report() });
+        let limits = (self.limits.iter().enumerate()).map(|(row, limit)| LimitReport {
+            series: self.timeline.series(row),
+            ..limit.report()
+        });
         let series = self.timeline.series(self.limits.len());
         Report { limits: limits.collect(), series, ..self.totals }
     }
@@ -136,7 +146,9 @@ impl LimitTally<'_> {
                 OnLimit::Shadow => "shadow",
             },
             worst: self.worst(),
-            peaks: self.rule.and_then(|rule| spread::of(clients().map(|it| it.peak).collect(), rule)),
+            peaks: self
+                .rule
+                .and_then(|rule| spread::of(clients().map(|it| it.peak).collect(), rule)),
             ..LimitReport::default()
         }
     }

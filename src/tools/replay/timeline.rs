@@ -40,7 +40,8 @@ impl Timeline {
             self.widen();
         }
         self.last = self.place(now);
-        self.ends = Micros((self.start + (self.last as u64 + 1) * self.step).saturating_mul(1_000_000));
+        self.ends =
+            Micros((self.start + (self.last as u64 + 1) * self.step).saturating_mul(1_000_000));
     }
 
     pub fn present(&mut self, row: usize) -> &mut Point {
@@ -55,7 +56,8 @@ impl Timeline {
 
     pub fn series(&self, row: usize) -> Series {
         let length = if self.ends == Micros(0) { 0 } else { self.last + 1 };
-        let points = (0..length).map(|place| self.rows[row].get(place).copied().unwrap_or_default());
+        let points =
+            (0..length).map(|place| self.rows[row].get(place).copied().unwrap_or_default());
         let (admitted, refused) = points.map(|point| (point.admitted, point.refused)).unzip();
         Series { start: self.start, step: self.step, admitted, refused }
     }

@@ -79,7 +79,8 @@ fn limits_that_the_log_cannot_feed_are_named_and_left_out() {
     );
     assert_eq!([&report["refused"], &report["rejected"]], [1, 0]);
     assert_eq!(report["limits"].as_object().unwrap().len(), 1);
-    let names: Vec<_> = report["left_out"].as_array().unwrap().iter().map(|it| &it["limit"]).collect();
+    let names: Vec<_> =
+        report["left_out"].as_array().unwrap().iter().map(|it| &it["limit"]).collect();
     assert_eq!(names, ["key", "mail", "lock", "tokens", "site"]);
     assert_eq!(report["left_out"][0]["why"], "the log has no header.x-key");
 }
@@ -87,7 +88,8 @@ fn limits_that_the_log_cannot_feed_are_named_and_left_out() {
 #[test]
 fn users_headers_and_tables_are_read_where_the_log_has_them() {
     let line = |client, user: &str, key| {
-        combined(client, 0, &format!("GET /?key={key}"), 200, 1).replace("- -", &format!("- {user}"))
+        combined(client, 0, &format!("GET /?key={key}"), 200, 1)
+            .replace("- -", &format!("- {user}"))
     };
     let report = Folder::new(
         "tables: {account: {file: keys.csv, by: query.key}}\nalways: [org, user, agent]\nlimits:\n  \
