@@ -85,6 +85,10 @@ impl Log {
 
     fn new(name: String, sample: &[u8], input: Box<dyn Read>) -> Result<Option<Self>, ReplayError> {
         let lines = || sample.split(|&byte| byte == b'\n');
+        // All but the first line would pass for extra fields.
+        if !sample.contains(&b'\n') && sample.trim_ascii().contains(&b'\r') {
+            return Err(ReplayError::LineEnds(name));
+        }
         let Some(mut format) = lines().find_map(Format::detect) else {
             let mut texts = lines().map(String::from_utf8_lossy);
             let is_blank = |line: &str| line.trim_start_matches('\u{feff}').trim().is_empty();

@@ -43,6 +43,8 @@ pub enum ReplayError {
         lines::Format::KNOWN
     )]
     Format { log: String, line: String },
+    #[error("{0} ends its lines with CR alone; save it with LF or CRLF")]
+    LineEnds(String),
     #[error("{0} is given twice, so its requests would count twice")]
     Twice(String),
     #[error(transparent)]

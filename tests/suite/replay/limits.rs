@@ -103,3 +103,26 @@ fn users_headers_and_tables_are_read_where_the_log_has_them() {
     assert_eq!(["org", "user", "agent"].map(|name| &report["limits"][name]["refused"]), [2, 1, 3]);
     assert_eq!(report["limits"]["org"]["worst"][0]["client"], "account.org=acme");
 }
+
+#[test]
+fn a_trusted_proxy_gives_way_to_the_client_that_it_names() {
+    let line = |client: &str| {
+        let request = json!({
+            "remote_ip": "10.0.0.1", "method": "GET", "host": "a", "uri": "/",
+            "headers": {"X-Forwarded-For": [client], "X-Key": ["k"], "Cookie": ["REDACTED"]},
+        });
+        let line = json!({
+            "logger": "http.log.access", "msg": "handled request", "ts": 1_767_225_600.5,
+            "request": request, "duration": 0.1, "size": 1, "status": 200,
+        });
+        format!("{line}\n")
+    };
+    let report = replay(
+        "trusted_proxies: private\nalways: [api, key, session]\nlimits:\n  api: 1/min\n  \
+         key: {rate: 9/min, by: header.X-Key}\n  session: {rate: 1/min, by: cookie.id}",
+        ["192.0.2.1", "192.0.2.2", "192.0.2.2"].map(line).concat(),
+    );
+    assert_eq!(report["limits"]["api"]["worst"][0]["client"], "ip=192.0.2.2");
+    assert_eq!([&report["refused"], &report["limits"]["key"]["clients"]], [1, 1]);
+    assert_eq!(report["left_out"][0]["limit"], "session");
+}

@@ -78,12 +78,14 @@ fn a_file_that_cannot_be_replayed_is_named_with_the_cause() {
     let folder = Folder::new(ONE_A_MINUTE)
         .file("odd", "time,ip,\x1b[2Jpath\n1,2,3\n")
         .file("cut", &whole[..whole.len() / 2])
+        .file("mac", visits(1, 0..3).replace('\n', "\r"))
         .file("log", &whole);
     let message = folder.failure(&["log", "odd"]);
     for part in ["odd is in no format", "time,ip,\u{fffd}[2Jpath", "combined", "Caddy"] {
         assert!(message.contains(part), "{message}");
     }
     assert!(folder.failure(&["cut"]).contains("cannot read cut"));
+    assert!(folder.failure(&["mac"]).contains("CR alone"));
     assert!(folder.failure(&["absent"]).contains("cannot read absent"));
     assert!(folder.failure(&["log", "./log"]).contains("twice"));
 }
