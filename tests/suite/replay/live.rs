@@ -17,7 +17,7 @@ limits:
   api: 14/h
   login: {rate: 2/h, count: 401, ban: 1h}
   item: {rate: 1/h, burst: 9, by: path.id}
-  volume: {rate: 250/h, cost: 1, settle: bytes}
+  volume: {rate: 100/h, cost: 1, settle: bytes}
 always: api
 routes:
   - {match: /login/*, limits: login}
