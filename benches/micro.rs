@@ -1,18 +1,24 @@
-//! What each step of limiting costs on its own: routing, identifying and deciding.
+//! What each step of limiting costs on its own: routing, identifying, deciding, and the whole layer.
 #![expect(clippy::unwrap_used, reason = "a benchmark that cannot be set up should stop")]
 
+use std::convert::Infallible;
 use std::hint::black_box;
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
+use axum::extract::ConnectInfo;
+use bytes::Bytes;
 use criterion::{BenchmarkId, Criterion, criterion_group, criterion_main};
 use futures_util::FutureExt as _;
-use http::{Method, Request};
+use http::{Method, Request, Response};
+use http_body_util::Empty;
+use tollgate::Limiter;
 use tollgate::clock::Clock;
 use tollgate::config::{self, Config, Overrides};
 use tollgate::engine::Engine;
 use tollgate::identity::RequestFacts;
 use tollgate::limit::Charges;
 use tollgate::policy::{Definition, Policy, Route, Routing};
+use tower::{Layer as _, Service as _, service_fn};
 
 const PEER: IpAddr = IpAddr::V4(Ipv4Addr::new(10, 0, 0, 1));
 
@@ -111,5 +117,36 @@ fn deciding(criterion: &mut Criterion) {
     }
 }
 
-criterion_group!(benches, routing, identifying, judging, deciding);
+/// A service alone, and in the library's layer on the memory store. The layer adds the difference.
+fn layering(criterion: &mut Criterion) {
+    async fn hello<B>(_: Request<B>) -> Result<Response<Empty<Bytes>>, Infallible> {
+        Ok(Response::default())
+    }
+    let mut group = criterion.benchmark_group("layer");
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let _inside = runtime.enter();
+    let policy = "{limits: {api: 10000/s}, always: api}";
+    let limiter = runtime.block_on(Limiter::from_yaml(policy)).unwrap();
+    let (mut alone, mut limited) = (service_fn(hello), limiter.layer(service_fn(hello)));
+    // As axum's server makes them, from ten thousand clients in turn.
+    let mut clients = (0..10_000).cycle();
+    let mut next = || {
+        let peer = SocketAddr::from((Ipv4Addr::from_bits(clients.next().unwrap()), 1));
+        let mut request = Request::new(Empty::<Bytes>::new());
+        request.extensions_mut().insert(ConnectInfo(peer));
+        black_box(request)
+    };
+    group.bench_function("service alone", |bencher| {
+        bencher.iter(|| alone.call(next()).now_or_never().unwrap().unwrap());
+    });
+    group.bench_function("service in the layer", |bencher| {
+        bencher.iter(|| {
+            let response = limited.call(next()).now_or_never().unwrap().unwrap();
+            assert!(response.status().is_success() && !response.headers().is_empty());
+            response
+        });
+    });
+}
+
+criterion_group!(benches, routing, identifying, judging, deciding, layering);
 criterion_main!(benches);

@@ -1,10 +1,11 @@
 //! `tollgate schema`.
 
-use super::Failure;
+use super::{Failure, print};
+use crate::config;
 
 #[derive(clap::Args)]
 pub(super) struct SchemaArgs {}
 
 pub(super) fn run(_: SchemaArgs) -> Result<(), Failure> {
-    Err(Failure::Other("not built".into()))
+    Ok(print(&format!("{:#}\n", config::schema()))?)
 }

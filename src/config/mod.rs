@@ -21,7 +21,7 @@ use std::path::{Path, PathBuf};
 
 pub use flags::{Flags, Overrides};
 pub use reader::Errors;
-pub use sections::{AdminSettings, AdminToken, Listener, ServerSettings};
+pub use sections::{AdminSettings, AdminToken, Listener, ServerSettings, schema};
 pub use stamp::Stamp;
 
 use crate::identity::{Sources, Trust};

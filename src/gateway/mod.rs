@@ -32,6 +32,10 @@ pub enum StartError {
     Store(#[from] store::StartError),
     #[error("cannot open the access log {target}: {cause}")]
     AccessLog { target: LogTarget, cause: io::Error },
+    #[error(
+        "the layer cannot enforce `server.max_body_size`; remove it, and bound bodies in the application"
+    )]
+    BodyBound,
 }
 
 /// A process has one. The engine outlives reloads, and with it all usage.
@@ -42,6 +46,8 @@ pub struct Gateway {
     clock: Clock,
     reloading: Reloading,
     draining: AtomicBool,
+    /// Whether it is a layer in an application, and no proxy.
+    is_embedded: bool,
 }
 
 /// All that the policy file decides. A request keeps the one that it started with.
@@ -115,7 +121,14 @@ fn log_target(config: &Config) -> Option<LogTarget> {
     }
 }
 
-fn check_log(config: &Config) -> Result<(), StartError> {
+/// Drops what this gateway has no use for, and refuses what it could not honour.
+fn prepare(config: &mut Config, is_embedded: bool) -> Result<(), StartError> {
+    if is_embedded {
+        if config.server.max_body_size.is_some() {
+            return Err(StartError::BodyBound);
+        }
+        (config.listen, config.upstreams, config.server.workers) = Default::default();
+    }
     let Some(target) = log_target(config) else { return Ok(()) };
     target.check().map_err(|cause| StartError::AccessLog { target, cause })
 }
@@ -125,8 +138,21 @@ impl Gateway {
     /// needs a tokio runtime.
     ///
     /// A policy that came from a file is reloaded when that file changes, or one that it names.
-    pub async fn start(mut config: Config, clock: Clock) -> Result<Arc<Self>, StartError> {
-        check_log(&config)?;
+    pub async fn start(config: Config, clock: Clock) -> Result<Arc<Self>, StartError> {
+        Self::launch(config, clock, false).await
+    }
+
+    /// As [`start`](Self::start), for an application that has listeners and handlers of its own.
+    pub async fn embedded(config: Config, clock: Clock) -> Result<Arc<Self>, StartError> {
+        Self::launch(config, clock, true).await
+    }
+
+    async fn launch(
+        mut config: Config,
+        clock: Clock,
+        is_embedded: bool,
+    ) -> Result<Arc<Self>, StartError> {
+        prepare(&mut config, is_embedded)?;
         let engine = Engine::start(&config.store, clock.clone());
         let engine = tokio::join!(engine, config.sources.start(&clock, None)).0?;
         let gateway = Arc::new(Self {
@@ -135,6 +161,7 @@ impl Gateway {
             engine,
             clock,
             draining: AtomicBool::new(false),
+            is_embedded,
         });
         gateway.watch();
         if gateway.snapshot().admin.is_some() {

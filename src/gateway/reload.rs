@@ -8,7 +8,7 @@ use tokio::sync::Mutex;
 use tokio::task::{JoinError, spawn_blocking};
 
 use super::reports::unix_seconds;
-use super::{Gateway, Snapshot, StartError, check_log};
+use super::{Gateway, Snapshot, StartError, prepare};
 use crate::clock::Clock;
 use crate::config::{Config, Errors, Listener, Origin, Stamp};
 
@@ -102,11 +102,11 @@ impl Gateway {
         let loaded = spawn_blocking(move || origin.load()).await?;
         *files = loaded.as_ref().map_or_else(Errors::files, |config| &config.files).to_vec();
         let (mut config, running) = (loaded?, self.snapshot());
+        prepare(&mut config, self.is_embedded)?;
         let fixed = fixed_keys_changed(&running, &config);
         if !fixed.is_empty() {
             return Err(ReloadError::NeedsRestart(fixed));
         }
-        check_log(&config)?;
         config.sources.start(&self.clock, Some(&running.sources)).await;
         self.engine.store().renew(&config.store);
         let snapshot = Snapshot::new(config, &self.engine, &self.clock, Some(&running));

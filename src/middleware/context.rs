@@ -1,11 +1,12 @@
 //! What the layers know of a request, and the outermost layer, which starts that record.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::task::{self, Poll};
 
+use axum::extract::ConnectInfo;
 use bytes::Bytes;
-use http::{Request, Response, StatusCode};
+use http::{Extensions, Request, Response, StatusCode};
 use tower::{Layer, Service};
 
 use super::observe::Record;
@@ -18,12 +19,19 @@ use crate::policy::{Route, Routing};
 use crate::problem::Problem;
 use crate::upstream::Upstream;
 
-/// The other end of a request's connection.
+/// The other end of a request's connection, as a request extension.
 ///
-/// Put it in the request's extensions. A server that calls the stack itself can save that
-/// allocation by calling it with `(Peer, Request)`.
+/// It is for a server that gives requests no `ConnectInfo<SocketAddr>`, as axum's does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Peer(pub SocketAddr);
+
+/// Stands in where the policy has no use for an address.
+const NOBODY: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::UNSPECIFIED), 0);
+
+fn find_peer(extensions: &Extensions) -> Option<SocketAddr> {
+    let connected = extensions.get().map(|&ConnectInfo(address)| address);
+    connected.or_else(|| extensions.get().map(|&Peer(address)| address))
+}
 
 /// The one request extension of these layers. Each fills in its part.
 #[derive(Clone, Debug)]
@@ -100,11 +108,12 @@ pub(super) fn misplaced(layer: &str) -> Problem {
 #[derive(Clone)]
 pub struct SnapshotLayer {
     gateway: Arc<Gateway>,
+    pub find_peer: fn(&Extensions) -> Option<SocketAddr>,
 }
 
 impl SnapshotLayer {
     pub fn new(gateway: Arc<Gateway>) -> Self {
-        Self { gateway }
+        Self { gateway, find_peer }
     }
 }
 
@@ -112,7 +121,7 @@ impl<S> Layer<S> for SnapshotLayer {
     type Service = WithSnapshot<S>;
 
     fn layer(&self, inner: S) -> WithSnapshot<S> {
-        WithSnapshot { inner, gateway: Arc::clone(&self.gateway) }
+        WithSnapshot { inner, layer: self.clone() }
     }
 }
 
@@ -120,9 +129,10 @@ impl<S> Layer<S> for SnapshotLayer {
 #[derive(Clone)]
 pub struct WithSnapshot<S> {
     inner: S,
-    gateway: Arc<Gateway>,
+    layer: SnapshotLayer,
 }
 
+/// For a server that knows the peer, and so spares the request an extension.
 impl<S, B> Service<(Peer, Request<B>)> for WithSnapshot<S>
 where
     S: Service<Request<B>>,
@@ -136,7 +146,7 @@ where
     }
 
     fn call(&mut self, (peer, mut request): (Peer, Request<B>)) -> S::Future {
-        request.extensions_mut().insert(Context::new(self.gateway.snapshot(), peer));
+        request.extensions_mut().insert(Context::new(self.layer.gateway.snapshot(), peer));
         self.inner.call(request)
     }
 }
@@ -154,14 +164,20 @@ where
         self.inner.poll_ready(cx)
     }
 
-    fn call(&mut self, request: Request<B>) -> Self::Future {
-        match request.extensions().get::<Peer>() {
-            Some(&peer) => Checked::Left(self.call((peer, request))),
-            None => {
-                let detail = "The request has no tollgate::middleware::Peer extension.";
-                let problem = Problem::new(StatusCode::INTERNAL_SERVER_ERROR, detail);
-                pass(&mut self.inner, request, Err(problem))
+    fn call(&mut self, mut request: Request<B>) -> Self::Future {
+        const DETAIL: &str = "The policy needs the client's address, and the request has none. Serve \
+            with into_make_service_with_connect_info::<SocketAddr>(), or add a tollgate::Peer.";
+        let snapshot = self.layer.gateway.snapshot();
+        let can_do_without =
+            || !snapshot.policy.reads_address() && snapshot.trust.proxies.is_empty();
+        let peer = (self.layer.find_peer)(request.extensions());
+        let check = match peer.or_else(|| can_do_without().then_some(NOBODY)) {
+            Some(peer) => {
+                request.extensions_mut().insert(Context::new(snapshot, Peer(peer)));
+                Ok(())
             }
-        }
+            None => Err(Problem::new(StatusCode::INTERNAL_SERVER_ERROR, DETAIL)),
+        };
+        pass(&mut self.inner, request, check)
     }
 }

@@ -17,9 +17,9 @@ use super::context::misplaced;
 use super::{Checked, Context, pass};
 use crate::gateway::Snapshot;
 use crate::identity::jwt::Fetch;
-use crate::identity::{Fields, FullFacts, ReadAhead, RequestFacts};
+use crate::identity::{Client, Fields, FullFacts, ReadAhead, RequestFacts};
 use crate::limit::Charges;
-use crate::policy::LimitId;
+use crate::policy::{LimitId, Routing};
 use crate::problem::Problem;
 
 /// Sets [`Context::client`] and [`Context::charges`]. Answers 400 to an ambiguous identity, and 401
@@ -82,10 +82,16 @@ where
 /// What a request must wait for before it can be identified.
 enum Lack {
     Key(Fetch),
-    /// With the charges that are certain without it.
-    Body(Box<Charges>),
+    Body(Box<Certain>),
     /// For `shadow` limits alone, which must not change the answer.
     BodyIfReadable,
+}
+
+/// What is known of a request without its body.
+struct Certain {
+    client: Client,
+    routing: Routing,
+    charges: Charges,
 }
 
 /// What it has waited for.
@@ -121,11 +127,14 @@ fn identify<B: Body>(request: &mut Request<B>, got: &Gathered) -> Result<Option<
     {
         return Ok(Some(Lack::Key(fetch)));
     }
-    if let Some(overrides) = &overrides {
-        // For a route's `when`, which may ask for the plan.
-        facts.plan = policy.standing(facts.routing, &facts, overrides)?;
+    // For a route's `when`, which may ask for the plan. A ban waits for the route to be counted under.
+    let standing = overrides.as_ref().map(|all| policy.standing(facts.routing, &facts, all));
+    facts.plan = standing.as_ref().and_then(|standing| *standing.as_ref().ok()?);
+    let chosen = policy.choose_route(facts.routing, &facts);
+    if let (Some(record), Ok(Some(routing))) = (&context.record, &chosen) {
+        record.routed(routing);
     }
-    let chosen = policy.choose_route(facts.routing, &facts)?;
+    let chosen = standing.transpose().and(chosen)?;
     if let Some(routing) = &chosen {
         (facts, needs) = (facts_under(routing), policy.needs(routing));
         if let Some(overrides) = &overrides {
@@ -142,7 +151,9 @@ fn identify<B: Body>(request: &mut Request<B>, got: &Gathered) -> Result<Option<
         if policy.only_shadows_read_body(facts.routing) {
             return Ok(Some(Lack::BodyIfReadable));
         }
-        return Ok(Some(Lack::Body(Box::new(policy.address_charges(facts.routing, &facts)?))));
+        let charges = policy.address_charges(facts.routing, &facts)?;
+        let certain = Certain { client, routing: facts.routing.clone(), charges };
+        return Ok(Some(Lack::Body(Box::new(certain))));
     }
     let mut charges = policy.charges(facts.routing, &facts)?;
     if got.is_body_passed_over {

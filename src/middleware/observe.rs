@@ -1,7 +1,6 @@
 //! Counts and times every answer, and writes its line in the access log.
 
 mod decisions;
-mod early;
 mod line;
 
 use std::pin::Pin;
@@ -18,8 +17,6 @@ use parking_lot::Mutex;
 use tower::{Layer, Service};
 
 pub(super) use self::decisions::decided;
-pub use self::early::Answering;
-pub(super) use self::early::{Uncounted, head_of};
 use self::line::{Line, Sending};
 use super::Context;
 use crate::gateway::Snapshot;

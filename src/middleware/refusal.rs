@@ -5,7 +5,6 @@ use http::header::{ACCESS_CONTROL_EXPOSE_HEADERS, RETRY_AFTER};
 use http::{HeaderValue, Response, StatusCode};
 
 use super::headers::{self, Existing, Standing};
-use super::observe::Uncounted;
 use crate::clock::Span;
 use crate::engine::{Decision, Refusal};
 use crate::limit::Outcome;
@@ -17,19 +16,6 @@ const DEFAULT_TYPE: HeaderValue = HeaderValue::from_static(PROBLEM_JSON);
 
 /// Stands for `{retry_after}` in a body where waiting cannot help. It keeps JSON valid.
 const NEVER: &str = "-1";
-
-/// As [`answer`], for a refusal that is made ahead of the limit layer and is still to be counted.
-pub(super) fn respond<B: From<Bytes>>(
-    refusal: &Refusal,
-    policy: &Policy,
-    dialect: Dialect,
-) -> Response<B> {
-    let mut response = answer(refusal, policy, dialect);
-    if let Refusal::Limited(decision) = refusal {
-        response.extensions_mut().insert(Uncounted(decision.clone()));
-    }
-    response
-}
 
 pub(super) fn answer<B: From<Bytes>>(
     refusal: &Refusal,

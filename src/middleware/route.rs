@@ -7,9 +7,9 @@ use http::header::HOST;
 use http::{HeaderValue, Request, Response, StatusCode, Uri};
 use tower::{Layer, Service};
 
-use super::observe::{self, Answering};
 use super::{Checked, Context, pass};
 use crate::identity;
+use crate::policy::Routing;
 use crate::problem::Problem;
 
 /// Sets [`Context::routing`]. Answers 400 to a path or host that servers read in different ways.
@@ -37,7 +37,7 @@ where
 {
     type Response = S::Response;
     type Error = S::Error;
-    type Future = Answering<Checked<S::Future>>;
+    type Future = Checked<S::Future>;
 
     fn poll_ready(&mut self, cx: &mut task::Context<'_>) -> Poll<Result<(), S::Error>> {
         self.inner.poll_ready(cx)
@@ -45,16 +45,22 @@ where
 
     fn call(&mut self, mut request: Request<B>) -> Self::Future {
         let check = route(&mut request);
-        let head = observe::head_of(&request);
-        Answering { answer: pass(&mut self.inner, request, check), head }
+        pass(&mut self.inner, request, check)
     }
 }
 
 fn route<B>(request: &mut Request<B>) -> Result<(), Problem> {
     let policy = &Context::of(request)?.snapshot.policy;
-    let routing = policy.route(request.method(), identity::host(request)?, request.uri().path())?;
+    let mut routing =
+        policy.route(request.method(), identity::host(request)?, request.uri().path())?;
+    let path = routing.resolved_path().unwrap_or(request.uri().path());
+    let is_usage = policy.telling().is_usage_path(path);
     if let Some(path) = routing.resolved_path() {
         *request.uri_mut() = with_path(request.uri(), path).map_err(|_| bad_target())?;
+    }
+    if is_usage {
+        // It meets the `always` limits alone.
+        routing = Routing::default();
     }
     // The target's host was matched, so a `Host` header that names another must not outlive it.
     if let Some(authority) = request.uri().authority()

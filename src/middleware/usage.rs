@@ -15,19 +15,8 @@ use super::Context;
 use super::headers::Standing;
 use crate::engine::Decision;
 use crate::limit::Outcome;
-use crate::policy::{Policy, Routing};
+use crate::policy::Policy;
 use crate::problem::{Dialect, Problem, own_answer};
-
-/// Takes a request for the usage path off its routes, so that it meets the `always` limits alone.
-/// Map requests with it right inside [`RouteLayer`](super::RouteLayer).
-pub fn unroute_usage<B>(mut request: Request<B>) -> Request<B> {
-    let is_usage = Context::of(&request)
-        .is_ok_and(|context| context.snapshot.policy.telling().is_usage_path(request.uri().path()));
-    if is_usage && let Ok(context) = Context::of_mut(&mut request) {
-        context.routing = Routing::default();
-    }
-    request
-}
 
 /// Answers a request that has [`Context::budgets`]. It belongs inside
 /// [`LimitLayer`](super::LimitLayer), so that asking is limited too.

@@ -53,6 +53,7 @@ pub struct Policy {
     router: Router,
     tariffs: Tariffs,
     directory: Directory,
+    reads_address: bool,
 }
 
 impl Policy {
@@ -61,8 +62,14 @@ impl Policy {
             router: Router::new(&definition.routes),
             tariffs: Tariffs::new(&definition),
             directory: Directory::new(&definition),
+            reads_address: needs::reads_address(&definition),
             definition,
         }
+    }
+
+    /// Whether any limit or condition can go by the client's address.
+    pub fn reads_address(&self) -> bool {
+        self.reads_address
     }
 
     pub fn limits(&self) -> &[Limit] {

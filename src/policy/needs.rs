@@ -1,6 +1,21 @@
 //! What must be fetched before a request can be charged: its body, or a verified token.
 
-use super::{Identity, Source};
+use super::{Condition, Definition, Identity, Limit, Missing, Source, Values};
+
+pub(super) fn reads_address(definition: &Definition) -> bool {
+    let Definition { limits, routes, plans, exempt, deny, origins, .. } = definition;
+    let may_lack = |by: &Identity| !by.sources().iter().any(Source::is_always_there);
+    let stands_in = |limit: &Limit| limit.missing == Missing::Ip && limit.by.iter().any(may_lack);
+    let conditions = (limits.iter().flat_map(|limit| [&limit.when, &limit.unless]))
+        .chain(routes.iter().map(|route| &route.when))
+        .chain([exempt, deny])
+        .flatten()
+        .chain(plans.iter().map(|plan| &plan.condition));
+    let tested = conditions.flat_map(Condition::lists).map(Values::identity);
+    let mut read =
+        limits.iter().flat_map(|limit| limit.by.iter().chain(&limit.cost_from)).chain(tested);
+    limits.iter().any(stands_in) || read.any(|by| origins.behind(by).contains(&&Source::Ip))
+}
 
 /// What one limit, condition or route can read.
 #[derive(Clone, Debug, Default)]

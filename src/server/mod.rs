@@ -1,6 +1,7 @@
 //! Listeners, client connections and shutdown. `stack.rs` shows the way of a request.
 
 mod activity;
+mod admin_listener;
 mod connection;
 mod download;
 mod forward;
@@ -29,12 +30,12 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
+pub(crate) use admin_listener::AdminListener;
 use connection::Connection;
 pub(crate) use listener::accept;
 use seats::Seats;
 use shutdown::{Shutdown, Signals};
 
-use crate::admin;
 use crate::clock::Clock;
 use crate::config::{Config, Listener, ServerSettings};
 use crate::gateway::{Gateway, StartError};
@@ -78,18 +79,11 @@ impl Server {
             let scheme = if tls.is_some() { "https" } else { "http" };
             listeners.push((scheme, listener::open(address)?));
         }
-        let admin = match config.admin.clone() {
-            Some(settings) => Some((listener::open(settings.address)?, settings)),
-            None => None,
-        };
+        let admin = AdminListener::open(&config)?;
         let gateway = Gateway::start(config, Clock::System).await?;
         let signals = Signals::catch().map_err(ServerError::Signals)?;
 
-        let admin = admin.map(|((address, listener), settings)| {
-            tracing::info!("admin on http://{address}");
-            let connections = admin::Connections::new(gateway.clone(), settings);
-            (address, AbortOnDropHandle::new(tokio::spawn(listen_for_admin(listener, connections))))
-        });
+        let admin = admin.map(|admin| admin.serve(&gateway));
         let mut server = Self {
             admin,
             gateway: gateway.clone(),
@@ -145,12 +139,6 @@ impl Server {
             tracing::warn!("requests still in flight are cut off");
         }
         self.gateway.stop().await;
-    }
-}
-
-async fn listen_for_admin(listener: TcpListener, mut connections: admin::Connections) {
-    loop {
-        connections.serve(accept(&listener).await.0);
     }
 }
 

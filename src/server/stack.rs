@@ -7,6 +7,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use http::{Request, Response};
 use http_body::Body;
+use tower::layer::layer_fn;
 use tower::{BoxError, Service, ServiceBuilder};
 use tower_http::set_header::SetRequestHeaderLayer;
 
@@ -16,10 +17,7 @@ use super::request_id::{self, X_REQUEST_ID};
 use super::shutdown::Shutdown;
 use super::upload::{RefuseOversized, Upload};
 use crate::gateway::Gateway;
-use crate::middleware::{
-    CorsLayer, IdentifyLayer, LimitLayer, ObserveLayer, Peer, RouteLayer, SnapshotLayer,
-    UsageLayer, unroute_usage,
-};
+use crate::middleware::{self, Peer, SnapshotLayer};
 
 /// What a connection needs of its stack.
 pub(super) trait Stack:
@@ -56,24 +54,8 @@ pub(super) fn build(
         .layer(SetRequestHeaderLayer::if_not_present(X_REQUEST_ID.clone(), request_id::random))
         // Say whom it came from.
         .map_request(move |request| (Peer(peer), request))
-        // Fix the policy that it will meet.
-        .layer(SnapshotLayer::new(gateway))
-        // Count and log whatever is answered below.
-        .layer(ObserveLayer)
-        // Answer a preflight, and let pages read whatever is answered below.
-        .layer(CorsLayer)
-        // Refuse a body that is declared too large, before anything is charged.
-        .layer_fn(RefuseOversized)
-        // Find its routes.
-        .layer(RouteLayer)
-        // The usage path has none.
-        .map_request(unroute_usage)
-        // Work out who the client is, and so which budgets pay.
-        .layer(IdentifyLayer)
-        // Charge them all or refuse, and add the limit headers.
-        .layer(LimitLayer)
-        // Answer the usage path.
-        .layer(UsageLayer)
+        // Route it, identify it and limit it, unless its body is declared too large.
+        .layer(middleware::layers(SnapshotLayer::new(gateway), layer_fn(RefuseOversized)))
         // Send it to its upstream.
         .service_fn(move |request| forward(request, &hop))
 }

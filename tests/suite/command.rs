@@ -149,3 +149,23 @@ fn closed_output_is_no_failure() {
         assert_eq!(command.status().unwrap().code(), Some(code), "{args:?}");
     }
 }
+
+#[test]
+fn completions_know_the_commands_in_each_shell() {
+    let folder = tempfile::tempdir().unwrap();
+    for (shell, hook) in
+        [("bash", "complete -F"), ("zsh", "#compdef tollgate"), ("fish", "complete -c tollgate")]
+    {
+        let mut tollgate = Command::new(env!("CARGO_BIN_EXE_tollgate"));
+        let output = tollgate.args(["completions", shell]).output().unwrap();
+        let script = String::from_utf8(output.stdout).unwrap();
+        assert!(output.status.success());
+        for word in [hook, "replay", "unban", "log-format"] {
+            assert!(script.contains(word), "{shell} lacks {word}");
+        }
+        std::fs::write(folder.path().join(shell), script).unwrap();
+    }
+    let parsed = Command::new("bash").arg("-n").arg(folder.path().join("bash")).status();
+    assert!(parsed.unwrap().success());
+    assert_exit(command("completions cmd"), 2, "bash");
+}

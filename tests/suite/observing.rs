@@ -68,13 +68,14 @@ routes:
         (post("/").body(vec![0; 2000]), "(none)", 413),
         (get("/a/..;/b"), "(none)", 400),
         (get("/keyed").header("X-Beta", "1"), "beta", 200),
+        (get("/keyed"), r#"the \"keyed\""#, 401),
         (keyed.clone(), r#"the \"keyed\""#, 200),
         (keyed, r#"the \"keyed\""#, 429),
     ] {
         assert_eq!(gateway.send(call).await.status, status);
         assert_eq!(requests(&gateway, route, status).await, Some(1), "{route} {status}");
     }
-    assert_eq!(metric(&gateway, "tollgate_request_duration_seconds_count").await, Some(7));
+    assert_eq!(metric(&gateway, "tollgate_request_duration_seconds_count").await, Some(8));
 }
 
 #[tokio::test]

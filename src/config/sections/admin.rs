@@ -9,7 +9,7 @@ use subtle::ConstantTimeEq as _;
 use super::listen::{self, Listener};
 use crate::config::reader::Value;
 
-const KEYS: &[&str] = &["listen", "token"];
+pub const KEYS: &[&str] = &["listen", "token"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct AdminSettings {

@@ -6,7 +6,7 @@ use super::identities::Identities;
 use crate::config::reader::{Block, Value, suggest};
 use crate::policy::{Condition, Plan, PlanId, Source, Values};
 
-const FILE_KEYS: &[&str] = &["file"];
+pub const FILE_KEYS: &[&str] = &["file"];
 
 /// What a condition is for.
 #[derive(Clone, Copy, PartialEq, Eq)]

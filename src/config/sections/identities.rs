@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use crate::config::reader::{Block, Names, Value, suggest};
 use crate::policy::{Identity, Origins, Source, SourceError};
 
-const KEYS: &[&str] = &["from", "secret"];
+pub const KEYS: &[&str] = &["from", "secret"];
 
 /// All that a policy can tell clients apart by.
 pub struct Identities<'a> {

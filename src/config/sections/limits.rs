@@ -16,7 +16,7 @@ use crate::policy::{
 };
 use crate::units::{Count, Rate};
 
-const KEYS: &[&str] = &[
+pub const KEYS: &[&str] = &[
     "rate",
     "burst",
     "algorithm",

@@ -8,7 +8,7 @@ use crate::config::reader::Value;
 use crate::identity::Trust;
 use crate::tls::ServerTls;
 
-const KEYS: &[&str] = &["address", "tls", "proxy_protocol"];
+pub const KEYS: &[&str] = &["address", "tls", "proxy_protocol"];
 
 #[derive(Clone, Debug)]
 pub struct Listener {

@@ -14,6 +14,7 @@ mod pairs;
 mod redis_url;
 mod routes;
 mod rules;
+mod schema;
 mod server;
 mod settling;
 mod sources;
@@ -25,6 +26,7 @@ mod upstreams;
 
 pub use admin::{AdminSettings, AdminToken};
 pub use listen::Listener;
+pub use schema::schema;
 pub use server::ServerSettings;
 
 use self::conditions::Purpose;

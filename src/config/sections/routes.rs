@@ -8,7 +8,7 @@ use crate::policy::{
     Condition, Hidden, LimitId, Pattern, Plan, Prefix, Route, RouteLimit, Source, hidden_routes,
 };
 
-const KEYS: &[&str] =
+pub const KEYS: &[&str] =
     &["match", "when", "limits", "cost", "upstream", "strip_prefix", "timeout", "name"];
 
 const ONE_SLOT: &str = "a request holds one slot, whatever it costs; remove this";

@@ -6,7 +6,7 @@ use crate::config::reader::{Block, Value};
 use crate::limit::{Algorithm, Rule, RuleError};
 use crate::units::Rate;
 
-const PLAN_KEYS: &[&str] = &["rate", "burst", "concurrent"];
+pub const PLAN_KEYS: &[&str] = &["rate", "burst", "concurrent"];
 
 const ALGORITHMS: &[(&str, Algorithm)] = &[
     ("sliding_window", Algorithm::SlidingWindow),

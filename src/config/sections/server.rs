@@ -8,7 +8,7 @@ use crate::config::reader::Value;
 use crate::engine::DEFAULT_MAX_WAITING;
 use crate::units::Size;
 
-const KEYS: &[&str] = &[
+pub const KEYS: &[&str] = &[
     "workers",
     "header_timeout",
     "body_timeout",

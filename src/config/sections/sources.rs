@@ -1,7 +1,7 @@
 //! `jwt` and `tables`.
 
-mod jwt;
-mod tables;
+pub(super) mod jwt;
+pub(super) mod tables;
 
 use super::identities::Identities;
 use crate::config::reader::Block;

@@ -6,11 +6,11 @@ use crate::config::reader::{Block, Value};
 use crate::store::{Login, Password, RedisSettings, StoreSettings, Topology};
 use crate::tls::ClientTls;
 
-const KEYS: &[&str] = &[
+pub const KEYS: &[&str] = &[
     "url", "sentinel", "master", "cluster", "shards", "username", "password", "tls", "prefix",
     "timeout", "gateways", "memory",
 ];
-const MEMORY_KEYS: &[&str] = &["max_budgets"];
+pub const MEMORY_KEYS: &[&str] = &["max_budgets"];
 
 pub fn read(value: Value<'_>) -> Option<StoreSettings> {
     let block = value.block_or_short_for("url", KEYS)?;

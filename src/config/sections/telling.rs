@@ -8,6 +8,10 @@ use crate::policy::{
     Cors, Identity, LimitTelling, RefusalForm, Showing, Source, Telling, Template,
 };
 
+pub const REFUSAL_KEYS: &[&str] = &["status", "headers", "body", "content_type"];
+pub const CORS_KEYS: &[&str] = &["origins", "credentials"];
+pub const SHOWING_KEYS: &[&str] = &["suffix"];
+
 /// Headers that frame a message or govern its connection.
 const FRAMING: &[&str] = &[
     "connection",
@@ -50,7 +54,7 @@ fn showing(value: Value<'_>) -> Option<Showing> {
             ),
         };
     }
-    let suffix = value.block(&["suffix"])?.require("suffix")?;
+    let suffix = value.block(SHOWING_KEYS)?.require("suffix")?;
     let text = suffix.text()?;
     let is_word = (1..=64).contains(&text.len())
         && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
@@ -61,7 +65,7 @@ fn showing(value: Value<'_>) -> Option<Showing> {
 }
 
 fn refusal(value: Value<'_>) -> Option<RefusalForm> {
-    let block = value.block(&["status", "headers", "body", "content_type"])?;
+    let block = value.block(REFUSAL_KEYS)?;
     let body = block.get("body").and_then(Value::text).map(|text| Template::new(&text));
     let plain = body.is_some().then(|| HeaderValue::from_static("text/plain; charset=utf-8"));
     let headers = block.get("headers").and_then(Value::entries).into_iter().flatten();
@@ -103,7 +107,7 @@ fn header_value(value: Value<'_>) -> Option<HeaderValue> {
 }
 
 fn cors(value: Value<'_>) -> Option<Cors> {
-    let block = value.block(&["origins", "credentials"])?;
+    let block = value.block(CORS_KEYS)?;
     let credentials = block.get("credentials").and_then(Value::boolean).unwrap_or(false);
     let origins = block.require("origins")?.one_or_more(|value| match origin(value)? {
         origin if credentials && origin.contains('*') => value.refuse(

@@ -4,16 +4,18 @@ use crate::config::reader::{Block, Value};
 use crate::tls::{Certificate, ClientTls, PemError, Roots};
 use crate::units::Size;
 
+pub const CERTIFICATE_KEYS: &[&str] = &["cert", "key"];
+pub const CLIENT_KEYS: &[&str] = &["ca", "cert", "key"];
 const MAX_PEM: Size = Size(4 << 20);
 
 /// `{cert, key}`.
 pub fn certificate(value: Value<'_>) -> Option<Certificate> {
-    pair(value.block(&["cert", "key"])?)
+    pair(value.block(CERTIFICATE_KEYS)?)
 }
 
 /// `{ca, cert, key}`, where `ca` and the pair may each be left out.
 pub fn client(value: Value<'_>) -> Option<ClientTls> {
-    let block = value.block(&["ca", "cert", "key"])?;
+    let block = value.block(CLIENT_KEYS)?;
     let roots = block.get("ca").map(|ca| {
         Roots::from_pem(pem(ca)?.as_bytes()).map(Some).unwrap_or_else(|error| refuse(ca, error))
     });

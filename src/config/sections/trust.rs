@@ -2,11 +2,10 @@
 
 use http::HeaderName;
 
+use super::conditions::FILE_KEYS;
 use crate::config::reader::{Block, Value};
 use crate::identity::Trust;
 use crate::policy::Networks;
-
-const FILE_KEYS: &[&str] = &["file"];
 
 pub fn read(top: Block<'_>) -> Trust {
     let default = Trust::default();

@@ -9,7 +9,8 @@ use crate::config::reader::{Block, Names, Value};
 use crate::policy::UpstreamId;
 use crate::upstream::{HostHeader, Protocol, ServerUrl, UpstreamSettings};
 
-const KEYS: &[&str] = &["servers", "health", "timeout", "idle_timeout", "protocol", "host", "tls"];
+pub const KEYS: &[&str] =
+    &["servers", "health", "timeout", "idle_timeout", "protocol", "host", "tls"];
 const PROTOCOLS: &[(&str, Protocol)] =
     &[("auto", Protocol::Auto), ("http1", Protocol::Http1), ("http2", Protocol::Http2)];
 /// Each request looks at the load of them all.

@@ -7,11 +7,11 @@ use http::{Request, Response};
 use http_body::Body;
 use tower::{BoxError, Service};
 
-use super::{Gathered, Lack, identify};
+use super::{Certain, Gathered, Lack, identify};
 use crate::engine::Refusal;
 use crate::gateway::Snapshot;
 use crate::identity::{Fields, ReadAhead};
-use crate::middleware::{Context, refusal};
+use crate::middleware::{Context, observe, refusal};
 use crate::problem::{Dialect, Problem};
 
 pub(super) async fn call<S, B, R>(
@@ -28,7 +28,7 @@ where
     match gather(&mut request, lack).await {
         Ok(None) => {}
         Ok(Some((refused, snapshot))) => {
-            return Ok(refusal::respond(&refused, &snapshot.policy, dialect));
+            return Ok(refusal::answer(&refused, &snapshot.policy, dialect));
         }
         Err(problem) => return Ok(problem.answer(dialect)),
     }
@@ -61,9 +61,15 @@ where
                 got.is_body_passed_over = got.fields.is_none();
             }
             Lack::Body(certain) => {
+                let Certain { client, routing, charges } = *certain;
                 // Answered here: the limit layer would admit it if a unit came back meanwhile, and
                 // then the limits that read its body would not have counted it.
-                if let Some(refused) = snapshot.engine.refusal_ahead(*certain).await {
+                if let Some(refused) = snapshot.engine.refusal_ahead(charges).await {
+                    let context = Context::of_mut(request)?;
+                    (context.client, context.routing) = (client, routing);
+                    if let Refusal::Limited(decision) = &refused {
+                        observe::decided(request, decision);
+                    }
                     return Ok(Some((refused, snapshot)));
                 }
                 let max = snapshot.server.max_body_read;

@@ -2,7 +2,7 @@
 
 use http::Request;
 
-use crate::identity::{FullFacts, RequestFacts};
+use crate::identity::{FullFacts, RequestFacts, Verified, Vouched};
 use crate::limit::{Charge, Digest};
 use crate::middleware::Context;
 use crate::policy::Who;
@@ -27,7 +27,8 @@ pub fn who<B>(request: &Request<B>, charge: &Charge) -> Option<Who> {
     *copy.method_mut() = request.method().clone();
     *copy.uri_mut() = request.uri().clone();
     *copy.headers_mut() = request.headers().clone();
-    *copy.extensions_mut() = request.extensions().clone();
+    request.extensions().get::<Verified>().map(|own| copy.extensions_mut().insert(own.clone()));
+    request.extensions().get::<Vouched>().map(|own| copy.extensions_mut().insert(own.clone()));
     let head = RequestFacts { request: &copy, client: *client, trust: &snapshot.trust };
     let facts = FullFacts::new(head, &snapshot.sources, &snapshot.policy, routing);
     snapshot.policy.who(routing, &facts, charge)

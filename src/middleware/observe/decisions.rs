@@ -31,12 +31,8 @@ pub(in crate::middleware) fn decided<B>(request: &Request<B>, decision: &Decisio
             });
         }
     }
-    if let Some(record) = &context.record {
-        // A route's `when` may have moved it on since it was matched.
-        record.routed(&context.routing);
-        if let Some(line) = &record.line {
-            describe(&mut line.lock(), decision, label);
-        }
+    if let Some(line) = context.record.as_ref().and_then(|record| record.line.as_ref()) {
+        describe(&mut line.lock(), decision, label);
     }
 }
 

@@ -8,7 +8,7 @@ use crate::identity::jwt::{Jwt, KeyError, KeySet, Keys, Published};
 use crate::policy::{Identity, Source};
 use crate::units::Size;
 
-const KEYS: &[&str] = &["secret", "public_key", "jwks", "issuer", "audience", "from"];
+pub const KEYS: &[&str] = &["secret", "public_key", "jwks", "issuer", "audience", "from"];
 const KINDS: [&str; 3] = ["secret", "public_key", "jwks"];
 const GIVE_ONE: &str = "give one of `secret`, `public_key` and `jwks`";
 const MAX_FILE: Size = Size(1 << 20);

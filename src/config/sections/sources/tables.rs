@@ -13,7 +13,7 @@ use crate::identity::Table;
 use crate::identity::table::{KeyForm, Rows, TableError};
 use crate::policy::Source;
 
-const KEYS: &[&str] = &["file", "by", "hash"];
+pub const KEYS: &[&str] = &["file", "by", "hash"];
 
 /// The tables that some policy still holds, so that a reload parses only those that changed.
 static IN_USE: Mutex<Vec<(Stamp, KeyForm, Weak<Rows>)>> = Mutex::new(Vec::new());
