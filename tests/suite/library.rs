@@ -104,7 +104,7 @@ async fn a_user_has_one_budget_in_the_application_and_at_a_gateway() {
         redis.patient_store()
     );
     let (gateway, server) = (Gateway::start(&policy), start(&policy).await);
-    let key = EncodingKey::from_secret(b"sesame");
+    let key = EncodingKey::from_secret(b"sesame").unwrap();
     let token = jsonwebtoken::encode(&Header::default(), &json!({"sub": "ada"}), &key).unwrap();
     for (header, value, to, status, remaining) in [
         ("X-Session", "ada", server, 200, 2),
