@@ -114,7 +114,7 @@ async fn an_http_1_caller_gets_the_status_trailer() {
 
 #[tokio::test]
 async fn the_library_layers_answer_in_grpc_too() {
-    let policy = "{limits: {api: {rate: 0/s, by: bearer, missing: reject}}, always: api}";
+    let policy = "{limits: {api: {rate: 0/s, by: [ip, bearer], missing: reject}}, always: api}";
     let config = config::from_str(policy, "policy", &Default::default()).unwrap();
     let gateway = Gateway::start(config, Clock::System).await.unwrap();
     let service = ServiceBuilder::new()
