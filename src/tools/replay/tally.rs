@@ -155,14 +155,14 @@ impl LimitTally<'_> {
 
     fn worst(&self) -> Vec<Client> {
         let mut ranks: Vec<_> = (self.clients.values())
-            .map(|it| (Reverse((it.refused, it.peak, it.requests)), &it.label))
+            .map(|it| (Reverse((it.refused, it.peak, it.requests)), &*it.label))
             .collect();
         if ranks.len() > WORST {
             ranks.select_nth_unstable(WORST);
             ranks.truncate(WORST);
         }
         ranks.sort_unstable();
-        let client = |(Reverse((refused, peak, requests)), label): (_, &Box<str>)| Client {
+        let client = |(Reverse((refused, peak, requests)), label): (_, &str)| Client {
             client: label.to_string(),
             requests,
             refused,
