@@ -35,13 +35,13 @@ def with_limits(count: int) -> Contender:
 
 
 def with_rate(rate: str) -> Contender:
-    return ours(rate, lambda *_: tollgate.by_api_key(rate=rate))
+    return ours(rate.replace("/", " in "), lambda *_: tollgate.by_api_key(rate=rate))
 
 
 def policies(bench: Bench) -> None:
     plain = replace(ours("1 limit, no route", tollgate.sliding_window), baseline=True)
     sizes = [with_routes(1), with_routes(10_000), with_limits(10)]
-    bench.compare([SPREAD], [plain, *sizes, with_rate("5/100ms"), with_rate("10M/h")], report.added)
+    bench.compare([SPREAD], [plain, *sizes, with_rate("5/100ms"), with_rate("10M/1h")], report.added)
 
 
 def connections(bench: Bench) -> None:
