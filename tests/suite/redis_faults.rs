@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use tollgate::clock::Clock;
 use tollgate::engine::{Engine, Refusal};
-use tollgate::limit::{Charges, OnStoreError, Terms};
+use tollgate::limit::{Charges, OnStoreError, Op, Terms, Verb};
 use tollgate::store::{Login, Password, RedisSettings, StoreSettings};
 
 use crate::behaviour::*;
@@ -186,4 +186,15 @@ async fn a_rejected_password_stops_the_start() {
         assert!(said.ends_with("rejected the user name or password"), "{said}");
     }
     assert!(engine(with(Some("p@ss/word#1"))).await.store().is_up());
+}
+
+#[tokio::test]
+async fn a_look_at_thousands_of_limits_is_no_fault() {
+    let rig = Rig::redis().await;
+    let limits: Vec<_> = (1..=9_000)
+        .map(|n| Arc::new(terms(&n.to_string(), FixedWindow, &format!("{n}/h"), None)))
+        .collect();
+    let charges = limits.iter().map(|limit| charge(limit, "alice", 0)).collect();
+    let verdicts = rig.run(Op::new(Verb::Peek, charges)).await;
+    assert!(verdicts.iter().map(|verdict| verdict.remaining).eq(1..=9_000));
 }

@@ -8,6 +8,10 @@ use std::sync::Arc;
 use super::link::{Answer, Link, Ticket};
 use crate::limit::{Charge, Op, Verb, Verdict, Verdicts};
 
+/// Lua unpacks about 8,000 keys at most. No request meets this many limits, but a client's whole
+/// usage can have more, and is asked for in parts.
+const MAX_CHARGES: usize = 500;
+
 /// At least one link.
 #[derive(Clone, Debug)]
 pub(super) struct Shards(Arc<[Link]>);
@@ -58,7 +62,8 @@ impl Shards {
     fn only_link(&self, op: &Op) -> Option<&Link> {
         let mut numbers = op.charges.iter().map(|charge| self.number(charge));
         let first = numbers.next().unwrap_or_default();
-        self.0.get(first).filter(|_| numbers.all(|other| other == first))
+        let is_whole = op.charges.len() <= MAX_CHARGES && numbers.all(|other| other == first);
+        self.0.get(first).filter(|_| is_whole)
     }
 
     /// In the order of the tags, so that two requests cannot each hold what the other needs.
@@ -72,7 +77,8 @@ impl Shards {
             places: same.iter().map(|(_, place, _)| *place).collect(),
             op: Op { charges: same.iter().map(|(.., charge)| (*charge).clone()).collect(), ..*op },
         };
-        numbered.chunk_by(|one, other| one.0 == other.0).map(portion).collect()
+        let by_tag = numbered.chunk_by(|one, other| one.0 == other.0);
+        by_tag.flat_map(|same| same.chunks(MAX_CHARGES)).map(portion).collect()
     }
 
     async fn run_in_turn(&self, op: &Op) -> Answer {
