@@ -24,7 +24,8 @@
  *
  * @typedef {{handle: string} | {client: Record<string, string>}} Who
  * @typedef {{name: string, rate: string, plan: string | null, capacity: number | null,
- *   remaining: number | null, reset: number | null, banned_for: number | null}} Budget
+ *   remaining: number | null, reset: number | null, banned_for: number | null,
+ *   plan_known: boolean}} Budget
  * @typedef {{client: string, ban: {until: number | null} | null,
  *   plan: {name: string, until: number | null} | null, limits: Budget[]}} Client
  */

@@ -26,7 +26,8 @@ let lookUpFailed = false;
 /** @param {Budget} budget */
 function standing({ banned_for, capacity, remaining, reset }) {
   if (banned_for) return `Banned by this limit for ${span(banned_for)} more`;
-  if (capacity === null || remaining === null) return "Unlimited";
+  if (capacity === null) return "Unlimited";
+  if (remaining === null) return "Unknown while the store is away";
   const more = reset && remaining < capacity ? `, more in ${span(reset)}` : "";
   return `${remaining === 0 ? "Used up: " : ""}${count(remaining)} of ${count(capacity)} left${more}`;
 }
@@ -42,7 +43,9 @@ const showBudgets = list(
       node: el("li", "", el("p", "", el("strong", "", name), " ", terms), gauge, left, reset),
       update(budget) {
         const blocked = Boolean(budget.banned_for) || budget.remaining === 0;
-        write(terms, budget.plan ? `${budget.rate} on plan ${budget.plan}` : budget.rate);
+        const plan = budget.plan ? ` on plan ${budget.plan}` : "";
+        const caveat = budget.plan_known ? "" : ", unless its requests show a plan";
+        write(terms, budget.rate + plan + caveat);
         write(left, standing(budget), blocked ? "state bad" : "muted");
         gauge.className = "gauge admitted";
         setShare(gauge, budget.banned_for ? 0 : (budget.remaining ?? 1), budget.capacity ?? 1);
