@@ -89,7 +89,7 @@ fn limit_rows(policy: &Policy, limit: &Limit) -> Vec<[String; 5]> {
 }
 
 /// The algorithm, with its burst or calendar.
-fn algorithm(terms: Option<&Arc<Terms>>) -> String {
+pub(super) fn algorithm(terms: Option<&Arc<Terms>>) -> String {
     let Some(rule) = terms.map(|terms| terms.rule()) else { return "-".into() };
     let name = algorithm_name(rule.algorithm());
     match (rule.algorithm(), rule.calendar()) {
@@ -101,7 +101,7 @@ fn algorithm(terms: Option<&Arc<Terms>>) -> String {
     }
 }
 
-fn notes(limit: &Limit) -> String {
+pub(super) fn notes(limit: &Limit) -> String {
     let terms = limit.tiers().next().map(|(_, terms)| terms);
     let missing = match limit.missing {
         Missing::Ip => None,
@@ -183,12 +183,12 @@ fn destination(config: &Config, upstream: Option<UpstreamId>) -> String {
     }
 }
 
-fn join(items: impl IntoIterator<Item = impl ToString>, separator: &str) -> String {
+pub(super) fn join(items: impl IntoIterator<Item = impl ToString>, separator: &str) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
 }
 
 /// Lines the cells up in columns, and leaves out a column that has only its heading.
-fn table<const N: usize>(rows: &[[String; N]]) -> String {
+pub(super) fn table<const N: usize>(rows: &[[String; N]]) -> String {
     // One long cell should not push the rest of every row off the screen.
     const MAX_WIDTH: usize = 60;
     let widths: [Option<usize>; N] = std::array::from_fn(|column| {

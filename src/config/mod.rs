@@ -21,6 +21,7 @@ use std::path::{Path, PathBuf};
 
 pub use flags::{Flags, Overrides};
 pub use reader::Errors;
+pub(crate) use reader::{Block, Document, Place, Value, suggest};
 pub use sections::{AdminSettings, AdminToken, Listener, ServerSettings, schema};
 pub use stamp::Stamp;
 
@@ -30,7 +31,7 @@ use crate::policy::Policy;
 use crate::store::StoreSettings;
 use crate::units::Size;
 use crate::upstream::UpstreamSettings;
-use reader::{Mistake, Node, Place, Reader};
+use reader::{Mistake, Node, Reader};
 
 const MAX_POLICY: Size = Size(8 << 20);
 

@@ -17,8 +17,9 @@ fn files(folder: &str, extension: &str) -> Vec<PathBuf> {
 
 #[test]
 fn the_shipped_policies_pass_check() {
-    for path in files("policies", "yaml") {
-        config::load(&path, &Overrides::default()).and_then(Config::for_proxy).unwrap();
+    let is_policy = |path: &&PathBuf| !path.to_str().unwrap().ends_with(".test.yaml");
+    for path in files("policies", "yaml").iter().filter(is_policy) {
+        config::load(path, &Overrides::default()).and_then(Config::for_proxy).unwrap();
     }
 }
 
@@ -52,7 +53,10 @@ fn every_yaml_block_in_the_docs_is_a_policy() {
                 lines.by_ref().map(|(_, line)| line).take_while(|line| line.trim() != "```");
             // Blank lines in front make a mistake's line number that of the page.
             let yaml = "\n".repeat(fence + 1) + &block.collect::<Vec<_>>().join("\n");
-            loads.push(load_with_files(&yaml, &path));
+            // A list is a test file, which the tests of `tollgate test` run.
+            if !yaml.lines().any(|line| line.starts_with("- name:")) {
+                loads.push(load_with_files(&yaml, &path));
+            }
         }
     }
     assert!(!loads.is_empty());

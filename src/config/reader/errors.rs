@@ -40,7 +40,13 @@ impl Mistake {
         Self { fix: Some(fix.into()).filter(|fix| !fix.is_empty()), ..self }
     }
 
-    fn render(&self, name: &str, source: &str) -> String {
+    /// For a syntax error in another kind of file, since those are worded for a policy.
+    pub(super) fn about(self, what: &str) -> Self {
+        let reword = |text: String| text.replace("policy", what);
+        Self { message: reword(self.message), fix: self.fix.map(reword), ..self }
+    }
+
+    pub(super) fn render(&self, name: &str, source: &str) -> String {
         let mut message = self.message.clone();
         let group = |title: String| {
             Group::with_title(Level::ERROR.primary_title(secrets::mask_urls(&title)))

@@ -11,6 +11,7 @@
 
 mod anchors;
 mod block;
+mod document;
 mod errors;
 mod secrets;
 mod syntax;
@@ -24,6 +25,7 @@ use std::io::{self, Read as _};
 use std::path::{Path, PathBuf};
 
 pub use block::{Block, Names, suggest};
+pub use document::Document;
 pub use errors::{Errors, Mistake, Place};
 pub use tree::{Node, parse};
 pub use value::Value;

@@ -22,6 +22,8 @@ pub struct Node {
     /// Of the scalar itself, or else of the nearest one that introduces this node.
     pub(super) place: Place,
     pub(super) kind: Kind,
+    /// Whether YAML takes the text for a number or a boolean.
+    pub(super) is_typed: bool,
 }
 
 #[derive(Debug)]
@@ -39,20 +41,22 @@ pub(super) struct Entry {
 }
 
 impl Node {
-    pub(super) const WHOLE_FILE: &Self = &Self { place: Place::File, kind: Kind::Null };
+    pub(super) const WHOLE_FILE: &Self =
+        &Self { place: Place::File, kind: Kind::Null, is_typed: false };
 
     /// A value from the command line.
     pub fn flag(flag: &'static str, text: &str) -> Self {
-        Self { place: Place::Flag(flag), kind: Kind::Text(text.into()) }
+        Self { place: Place::Flag(flag), kind: Kind::Text(text.into()), is_typed: false }
     }
 
     pub fn list(items: Vec<Self>) -> Self {
         let place = items.first().map_or(Place::File, |item| item.place);
-        Self { place, kind: Kind::List(items) }
+        Self { place, kind: Kind::List(items), is_typed: false }
     }
 
     pub fn map<'k>(entries: impl IntoIterator<Item = (&'k str, Self)>) -> Self {
-        let mut map = Self { place: Place::File, kind: Kind::Map(IndexMap::new()) };
+        let mut map =
+            Self { place: Place::File, kind: Kind::Map(IndexMap::new()), is_typed: false };
         for (key, value) in entries {
             map.place = value.place;
             map.set(key, value);
@@ -73,7 +77,7 @@ impl Node {
     /// Adds or replaces a key, if this is a map.
     pub fn set(&mut self, name: &str, value: Self) {
         if let Kind::Map(map) = &mut self.kind {
-            let key = Self { place: value.place, kind: Kind::Text(name.into()) };
+            let key = Self { place: value.place, kind: Kind::Text(name.into()), is_typed: false };
             map.insert(name.into(), Entry { key, value });
         }
     }
@@ -113,7 +117,7 @@ struct Pass<'s> {
 
 impl Pass<'_> {
     fn node<E>(&self, kind: Kind) -> Result<Node, E> {
-        Ok(Node { place: self.latest, kind })
+        Ok(Node { place: self.latest, kind, is_typed: false })
     }
 
     fn merge(&mut self, from: Node, into: &mut IndexMap<String, Entry>) {
@@ -144,7 +148,9 @@ impl<'de> DeserializeSeed<'de> for &mut Pass<'_> {
         }
         self.depth += 1;
         let node = match self.typed.contains(&self.nodes) {
-            true => deserializer.deserialize_str(&mut *self),
+            true => {
+                deserializer.deserialize_str(&mut *self).map(|node| Node { is_typed: true, ..node })
+            }
             false => deserializer.deserialize_any(&mut *self),
         };
         self.depth -= 1;
@@ -202,7 +208,7 @@ impl<'de> Visitor<'de> for &mut Pass<'_> {
             items.push(item);
         }
         let place = items.first().map_or(self.latest, |item| item.place);
-        Ok(Node { place, kind: Kind::List(items) })
+        Ok(Node { place, kind: Kind::List(items), is_typed: false })
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Node, A::Error> {
@@ -227,6 +233,6 @@ impl<'de> Visitor<'de> for &mut Pass<'_> {
             }
         }
         merges.into_iter().for_each(|from| self.merge(from, &mut map));
-        Ok(Node { place: place.unwrap_or(self.latest), kind: Kind::Map(map) })
+        Ok(Node { place: place.unwrap_or(self.latest), kind: Kind::Map(map), is_typed: false })
     }
 }

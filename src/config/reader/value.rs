@@ -40,6 +40,30 @@ impl<'a> Value<'a> {
         Self { node: Node::WHOLE_FILE, ..self }
     }
 
+    pub fn place(self) -> Place {
+        self.node.place
+    }
+
+    pub fn is_list(self) -> bool {
+        matches!(self.node.kind, Kind::List(_))
+    }
+
+    /// The same value in JSON. A number that JSON spells otherwise, such as `007`, stays text.
+    pub fn json(self) -> Option<serde_json::Value> {
+        Some(match &self.node.kind {
+            Kind::Null => serde_json::Value::Null,
+            Kind::Text(text) if self.node.is_typed => {
+                text.to_lowercase().parse().unwrap_or_else(|_| text.as_str().into())
+            }
+            Kind::Text(_) => self.text()?.into(),
+            Kind::List(_) => self.list(Self::json)?.into(),
+            Kind::Map(_) => {
+                let fields = self.entries()?.map(|(key, value)| Some((key.name, value.json()?)));
+                fields.collect::<Vec<_>>().into_iter().collect::<Option<_>>()?
+            }
+        })
+    }
+
     pub fn is_null(self) -> bool {
         matches!(self.node.kind, Kind::Null)
     }
