@@ -6,6 +6,8 @@ use tollgate::tools::replay::lines::Format;
 libfuzzer_sys::fuzz_target!(|log: &[u8]| {
     let mut lines = log.split(|&byte| byte == b'\n').peekable();
     if let Some(mut format) = lines.peek().and_then(|first| Format::detect(first)) {
-        lines.for_each(|line| drop(format.parse(line)));
+        for line in lines {
+            let _ = format.parse(line);
+        }
     }
 });

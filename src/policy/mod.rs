@@ -72,6 +72,10 @@ impl Policy {
         self.reads_address
     }
 
+    pub fn definition(&self) -> &Definition {
+        &self.definition
+    }
+
     pub fn limits(&self) -> &[Limit] {
         &self.definition.limits
     }

@@ -70,6 +70,10 @@ const METHODS: &str = "GET HEAD POST PUT PATCH DELETE OPTIONS CONNECT TRACE QUER
     PROPPATCH MKCOL MKCALENDAR COPY MOVE LOCK UNLOCK REPORT SEARCH ACL LINK UNLINK PURGE BAN";
 
 impl Pattern {
+    pub fn names_host(&self) -> bool {
+        self.host.is_some()
+    }
+
     pub const MAX_SEGMENTS: usize = 64;
 
     /// The names of its `{parameters}`.

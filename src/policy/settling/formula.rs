@@ -46,6 +46,11 @@ pub enum FormulaError {
 }
 
 impl Formula {
+    /// Whether it reads nothing but `bytes`.
+    pub fn is_size_alone(&self) -> bool {
+        !self.reads_json() && self.headers.is_empty()
+    }
+
     pub(super) fn reads_json(&self) -> bool {
         !self.paths.is_empty()
     }

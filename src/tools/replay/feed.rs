@@ -26,22 +26,11 @@ impl Feed {
         let mut routes = policy.routes().to_vec();
         routes.iter_mut().for_each(|route| route.limits.retain(|met| is_fed(&met.limit)));
         let fed = Policy::new(Definition {
-            limits: policy.limits().to_vec(),
             always: policy.always().iter().copied().filter(is_fed).collect(),
             routes,
-            telling: policy.telling().clone(),
-            origins: policy.origins().clone(),
-            identities: policy
-                .identities()
-                .iter()
-                .filter(|it| it.name.is_some())
-                .cloned()
-                .collect(),
-            plans: policy.plans().to_vec(),
-            exempt: policy.exempt().cloned(),
             // "Unless it has this header" would turn everybody away.
             deny: policy.deny().filter(|deny| survey.condition(deny).is_none()).cloned(),
-            ..Definition::default()
+            ..policy.definition().clone()
         });
         let left_out = (policy.limits().iter().zip(reasons))
             .filter_map(|(limit, why)| Some(LeftOut { limit: limit.name.to_string(), why: why? }))
@@ -85,9 +74,8 @@ impl<'a> Survey<'a> {
     }
 
     fn limit(&self, limit: &Limit) -> Option<String> {
-        let reads_response = matches!(limit.settling, Settling::Settle(_))
-            && (limit.settling.reads_json()
-                || limit.settling_text.as_ref().is_some_and(|text| text.contains("header.")));
+        let reads_response =
+            matches!(&limit.settling, Settling::Settle(formula) if !formula.is_size_alone());
         (limit.by.iter().chain(&limit.cost_from).find_map(|identity| self.identity(identity)))
             .or_else(|| limit.when.iter().chain(&limit.unless).find_map(|it| self.condition(it)))
             .or_else(|| self.lack("response for `settle` to read", |_| !reads_response))
@@ -95,7 +83,8 @@ impl<'a> Survey<'a> {
     }
 
     fn route(&self, route: &Route) -> Option<String> {
-        let host = route.patterns.iter().all(names_host).then(|| self.source(&Source::Host));
+        let host =
+            route.patterns.iter().all(Pattern::names_host).then(|| self.source(&Source::Host));
         host.flatten().or_else(|| self.condition(route.when.as_ref()?))
     }
 
@@ -147,10 +136,4 @@ impl<'a> Survey<'a> {
             .chain(limits.iter().flat_map(|limit| limit.by.iter().chain(&limit.cost_from)))
             .flat_map(|identity| policy.origins().behind(identity))
     }
-}
-
-fn names_host(pattern: &Pattern) -> bool {
-    let text = pattern.to_string();
-    let before_path = text.split_once('/').map_or("", |(before, _)| before);
-    before_path.ends_with(|last: char| !last.is_whitespace())
 }

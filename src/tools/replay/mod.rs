@@ -8,7 +8,7 @@ mod facts;
 mod feed;
 mod gauge;
 pub mod html;
-mod lines;
+pub mod lines;
 mod log;
 mod order;
 mod record;

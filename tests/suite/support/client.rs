@@ -69,11 +69,6 @@ impl Client {
         Self::open(server, None).await
     }
 
-    /// Connects from another loopback address, such as `127.0.0.2`.
-    pub async fn connect_from(source: &str, server: SocketAddr) -> Self {
-        Self::open(server, Some(source.parse().unwrap())).await
-    }
-
     async fn open(server: SocketAddr, source: Option<IpAddr>) -> Self {
         let stream = TokioIo::new(dial(server, source).await);
         let (sender, connection) = handshake(stream).await.unwrap();

@@ -2,7 +2,6 @@
 //!
 //! The servers run apart from the test's own runtime, so they start without `await` and serve
 //! plain `#[test]`s too.
-#![allow(dead_code, unused_imports, reason = "not every fixture has a user yet")]
 
 mod certificates;
 mod client;
@@ -16,12 +15,12 @@ mod upstream;
 mod wait;
 
 pub use certificates::{Authority, Issued};
-pub use client::{Call, Client, Reply, get, post};
+pub use client::{Call, Reply, get, post};
 pub use gateway::{Gateway, Launch};
 pub use port::ReservedPort;
 pub use raw::{Raw, raw};
 pub use redis::Redis;
 pub use rustix::process::Signal;
 pub use topologies::{Cluster, Sentinels};
-pub use upstream::{Seen, Upstream};
+pub use upstream::Upstream;
 pub use wait::{PATIENCE, eventually, soon};
