@@ -1,6 +1,6 @@
 //! The dashboard, in a real browser before a real gateway.
 
-mod browser;
+pub mod browser;
 
 use std::fs;
 

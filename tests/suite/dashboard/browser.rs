@@ -29,6 +29,10 @@ struct Driver {
 
 impl Browser {
     pub async fn at_dashboard_of(gateway: &Gateway) -> Self {
+        Self::at(&format!("http://{}/", gateway.admin_address())).await
+    }
+
+    pub async fn at(url: &str) -> Self {
         let (driver, port) = Driver::start();
         let mut args = vec![
             "--headless",
@@ -52,7 +56,7 @@ impl Browser {
         builder.capabilities(Map::from_iter([("goog:chromeOptions".to_owned(), options)]));
         let driver_url = format!("http://127.0.0.1:{port}");
         let page = soon("a browser", builder.connect(&driver_url)).await.unwrap();
-        page.goto(&format!("http://{}/", gateway.admin_address())).await.unwrap();
+        page.goto(url).await.unwrap();
         Self { page, _driver: driver }
     }
 
