@@ -8,7 +8,8 @@ use smallvec::SmallVec;
 use super::judge::{Judge, Sight};
 use super::reader::Reader;
 use super::{
-    Facts, Identity, Limit, LimitId, Met, Missing, PlanId, Policy, Routing, Source, Value,
+    Condition, Facts, Identity, Limit, LimitId, Met, Missing, PlanId, Policy, Routing, Source,
+    Value,
 };
 use crate::limit::{Charge, Charges, Digest, OnLimit};
 use crate::problem::Problem;
@@ -100,6 +101,12 @@ impl Policy {
         identity: &Identity,
     ) -> Result<Option<Value<'a>>, Problem> {
         Reader::new(self, routing, facts).identity(identity)
+    }
+
+    /// Whether one of this policy's conditions holds for a request.
+    pub fn holds(&self, routing: &Routing, facts: &impl Facts, condition: &Condition) -> bool {
+        let mut judge = Judge::new(Reader::new(self, routing, facts), Sight::Whole, None);
+        matches!(judge.holds(condition), Ok(Some(true)))
     }
 
     fn charge<F: Facts>(

@@ -22,6 +22,11 @@ pub struct Routing {
 }
 
 impl Routing {
+    /// The place of the route that the lenient reading of the path matched.
+    pub fn lenient_route(&self) -> Option<usize> {
+        Some(self.lenient?.route)
+    }
+
     /// The path to forward in place of the request's own, if that had dot segments.
     pub fn resolved_path(&self) -> Option<&str> {
         self.resolved_path.as_deref()

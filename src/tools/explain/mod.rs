@@ -137,7 +137,7 @@ impl Explanation {
         }
         let shown = |identity| shown(policy, routing, &facts, identity);
         self.identities = policy.identities().iter().filter_map(shown).collect();
-        let holds = |condition| probe::holds(policy, routing, &facts, condition);
+        let holds = |condition| policy.holds(routing, &facts, condition);
         let plans = policy.plans().iter().filter(|plan| holds(&plan.condition));
         self.plans = plans.map(|plan| plan.name.to_string()).collect();
         match (policy.deny().filter(|deny| holds(deny)), &mut self.answer) {

@@ -1,10 +1,8 @@
-//! Asks a policy what serving a request never needs to know: why a route was taken, and which
-//! plans hold. Each question is put to a variant of the policy, so that its own code answers.
+//! What serving a request never needs to know: why its routes were taken, and others passed over.
 
-use http::StatusCode;
 use serde::Serialize;
 
-use crate::policy::{Condition, Definition, Facts, Pattern, Policy, Route, Routing, Source, Value};
+use crate::policy::{Condition, Definition, Facts, Pattern, Policy, Route, Routing};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -28,39 +26,13 @@ pub struct Match {
 pub fn routes(policy: &Policy, routing: &Routing, facts: &impl Facts) -> (Vec<Match>, Vec<Match>) {
     let all = policy.routes();
     let chosen = policy.chosen_route(routing).and_then(|route| all.element_offset(route));
-    let lenient = lenient_route(policy, routing, facts).filter(|place| Some(*place) != chosen);
+    let lenient = routing.lenient_route().filter(|place| Some(*place) != chosen);
     let met = chosen.into_iter().chain(lenient).filter_map(|place| fit(all.get(place)?, facts));
     let earlier = all.iter().enumerate().take(chosen.unwrap_or(all.len()));
     let passed = earlier.filter(|(place, route)| {
         route.when.is_some() && lenient.is_none_or(|lenient| *place < lenient)
     });
     (met.collect(), passed.filter_map(|(_, route)| fit(route, facts)).collect())
-}
-
-pub fn holds(policy: &Policy, routing: &Routing, facts: &impl Facts, what: &Condition) -> bool {
-    let denying = Policy::new(Definition {
-        routes: policy.routes().iter().map(bare).collect(),
-        plans: policy.plans().to_vec(),
-        origins: policy.origins().clone(),
-        deny: Some(what.clone()),
-        ..Definition::default()
-    });
-    denying.charges(routing, facts).is_err_and(|problem| problem.status == StatusCode::FORBIDDEN)
-}
-
-fn bare(route: &Route) -> Route {
-    Route { name: route.name.clone(), ..Route::new(route.patterns.clone()) }
-}
-
-/// The source `route` is the lenient reading's name. Names may repeat, so they are numbers here.
-fn lenient_route(policy: &Policy, routing: &Routing, facts: &impl Facts) -> Option<usize> {
-    let number =
-        |(place, route): (usize, _)| Route { name: place.to_string().into(), ..bare(route) };
-    let numbered = with_routes(policy.routes().iter().enumerate().map(number).collect());
-    match numbered.value(routing, facts, &Source::Route.into()) {
-        Ok(Some(Value::Verified(name))) => str::from_utf8(&name).ok()?.parse().ok(),
-        _ => None,
-    }
 }
 
 fn fit(route: &Route, facts: &impl Facts) -> Option<Match> {
