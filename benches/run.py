@@ -37,9 +37,7 @@ def arguments() -> argparse.Namespace:
     add("--rounds", type=positive, default=3, help="default: 3")
     add("--seconds", type=positive, default=3, help="measured in each round; default: 3")
     add("--binary", type=Path, metavar="PATH", help="measure this, and build nothing")
-    add = parser.add_argument_group(
-        "sizes in the suites steady, features and realistic"
-    ).add_argument
+    add = parser.add_argument_group("sizes, in the suites that have them").add_argument
     for name, default in asdict(Sizes()).items():
         flag = f"--{name.replace('_', '-')}"
         add(flag, type=positive, default=default, metavar="N", help=f"default: {default}")

@@ -41,7 +41,9 @@ def with_rate(rate: str) -> Contender:
 def policies(bench: Bench) -> None:
     plain = replace(ours("1 limit, no route", tollgate.sliding_window), baseline=True)
     sizes = [with_routes(1), with_routes(10_000), with_limits(10)]
-    bench.compare([SPREAD], [plain, *sizes, with_rate("5/100ms"), with_rate("10M/1h")], report.added)
+    bench.compare(
+        [SPREAD], [plain, *sizes, with_rate("5/100ms"), with_rate("10M/1h")], report.added
+    )
 
 
 def connections(bench: Bench) -> None:
