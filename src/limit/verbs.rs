@@ -54,22 +54,39 @@ struct Step<'a, L> {
 impl<L: Ledger> Step<'_, L> {
     fn admit(&mut self) -> Verdicts {
         let charges = &self.op.charges;
-        let mut verdicts: Verdicts = charges.iter().map(|charge| self.check(charge)).collect();
-        let admitted = !self.op.is_refused_by(&verdicts);
-        for (charge, verdict) in charges.iter().zip(&mut verdicts) {
+        let mut admitted = charges.iter().skip(1).all(|charge| {
+            !charge.terms.binds()
+                || (self.fits(charge, Part::Usage) && self.banned_for(charge) == Span::ZERO)
+        });
+        let mut verdicts = Verdicts::new();
+        for charge in charges {
+            let taken = if admitted { self.take(charge) } else { None };
+            let mut verdict = taken.unwrap_or_else(|| self.check(charge));
             if !verdict.allows() && charge.terms.bans_on_refusal() {
                 self.ban(charge);
-                *verdict = self.check(charge);
-            } else if verdict.allows() && admitted && charge.cost > 0 {
-                let (units, rule, now) =
-                    (self.units(charge, self.now), charge.terms.rule(), self.now);
-                *verdict = self.change(charge, Part::Usage, |usage| {
-                    usage.take(units, rule, now);
-                    judge(usage, 0, rule, now)
-                });
+                verdict = self.check(charge);
             }
+            admitted &= !verdict.stops(charge);
+            verdicts.push(verdict);
         }
         verdicts
+    }
+
+    /// Takes a charge that is allowed, with one visit to its budget.
+    fn take(&mut self, charge: &Charge) -> Option<Verdict> {
+        if charge.cost == 0 || self.banned_for(charge) > Span::ZERO {
+            return None;
+        }
+        let (units, rule, now) = (self.units(charge, self.now), charge.terms.rule(), self.now);
+        self.ledger.with(charge, Part::Usage, |budget| {
+            let used = budget.usage(rule, now).used(rule, now);
+            (used.saturating_add(units.count) <= rule.capacity()).then(|| {
+                budget.change(rule, now, |usage| {
+                    usage.take(units, rule, now);
+                    judge(usage, 0, rule, now)
+                })
+            })
+        })
     }
 
     fn check(&mut self, charge: &Charge) -> Verdict {

@@ -68,9 +68,10 @@ impl Router {
     ) -> Result<Routing, Problem> {
         let (method, host) = (Some(method), host.map(path::bare_host));
         let path = path::resolve(path)?;
-        let steps = path::literal_segments(&path).map(Step::Text);
-        let literal = self.literal.first(0, method, host, steps);
-        let lenient = if self.is_plain && path::is_plain(&path) {
+        let has_routes = !self.conditional.is_empty();
+        let steps = || path::literal_segments(&path).map(Step::Text);
+        let literal = has_routes.then(|| self.literal.first(0, method, host, steps())).flatten();
+        let lenient = if !has_routes || (self.is_plain && path::is_plain(&path)) {
             literal
         } else {
             self.lenient.first(0, method, host, Lenient::new(&path).segments().map(Step::Text))

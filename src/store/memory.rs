@@ -53,15 +53,21 @@ impl MemoryStore {
     }
 
     pub fn run(&self, op: &Op) -> Verdicts {
-        let mut wanted: SmallVec<[usize; 4]> =
-            op.charges.iter().map(|charge| self.shard_of(charge)).collect();
-        // Everybody locks in the same order.
-        wanted.sort_unstable();
-        wanted.dedup();
-        let shards = wanted.into_iter().map(|index| (index, self.shards[index].lock())).collect();
+        let mut wanted = SmallVec::<[usize; 4]>::new();
+        for shard in op.charges.iter().map(|charge| self.shard_of(charge)) {
+            // Everybody locks in the same order.
+            if let Err(place) = wanted.binary_search(&shard) {
+                wanted.insert(place, shard);
+            }
+        }
+        let mut locked = Locked { store: self, shards: SmallVec::new(), now: Micros(0) };
+        for &index in &wanted {
+            locked.shards.push((index, self.shards[index].lock()));
+        }
         // Read under the locks, so that each budget sees time move forward.
         let now = self.clock.now();
-        limit::apply(op, &mut Locked { store: self, shards, now }, now)
+        locked.now = now;
+        limit::apply(op, &mut locked, now)
     }
 
     /// Drops the record with this [`Charge::id`].
@@ -89,8 +95,13 @@ struct Locked<'a> {
 
 impl Ledger for Locked<'_> {
     fn with<T>(&mut self, charge: &Charge, part: Part, f: impl FnOnce(&mut Budget) -> T) -> T {
-        let wanted = self.store.shard_of(charge);
-        let place = self.shards.partition_point(|(index, _)| *index < wanted);
+        let place = match self.shards.len() {
+            1 => 0,
+            _ => {
+                let wanted = self.store.shard_of(charge);
+                self.shards.partition_point(|(index, _)| *index < wanted)
+            }
+        };
         self.shards[place].1.with(charge.id(part), self.now, f)
     }
 }

@@ -14,7 +14,7 @@ pub(super) struct LogFacts<'a> {
     exact: IpAddr,
     counted: IpAddr,
     /// Reads headers, queries and tables just as the gateway does.
-    rest: Option<FullFacts<'a, String>>,
+    rest: Option<Box<FullFacts<'a, String>>>,
 }
 
 impl<'a> LogFacts<'a> {
@@ -26,7 +26,12 @@ impl<'a> LogFacts<'a> {
         // A log may hold the client's address in place of the proxy's that vouched for a header.
         let client = Client { address: exact, via_trusted_peer: true };
         let rest = head.map(|request| {
-            FullFacts::new(RequestFacts { request, client, trust }, sources, policy, routing)
+            Box::new(FullFacts::new(
+                RequestFacts { request, client, trust },
+                sources,
+                policy,
+                routing,
+            ))
         });
         Self { record, exact, counted: trust.counted_as(exact), rest }
     }
