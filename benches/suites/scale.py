@@ -14,6 +14,7 @@ from harness.system import DRIVING_CORE, reserved_port, server
 
 from .core import SPREAD
 
+OVERLOAD_SECONDS = 10
 RELAY = Path(__file__).parent.parent / "harness" / "relay.py"
 
 
@@ -25,7 +26,7 @@ def with_routes(count: int) -> Contender:
     """Each client asks for a route of its own, as far as there are enough."""
     routes = [{"match": f"GET /v1/r{n}/{{id}}", "limits": "api"} for n in range(count)]
     policy = tollgate.by_api_key(rate="1000/s") | {"always": [], "routes": routes}
-    contender = ours(f"{count:,} routes", lambda *_: policy)
+    contender = ours(f"routes: {count:,}", lambda *_: policy)
     return replace(contender, traffic=lambda client: Call(target=f"/v1/r{client % count}/7"))
 
 
@@ -47,12 +48,26 @@ def policies(bench: Bench) -> None:
 
 
 def connections(bench: Bench) -> None:
-    """The largest is far more than either gateway can answer promptly: an overload."""
-    policy = tollgate.by_api_key(rate="1000/s") | {"server": {"max_connections": 12_000}}
-    for count in (1, 128, 10_000):
-        load = replace(SPREAD, about=f"{count:,} connections", connections=count)
-        others = [peers.NGINX_LUA_REDIS] if count < 10_000 else []
-        bench.compare([load], [*others, ours("tollgate", lambda *_: policy)])
+    for count in (1, 128):
+        load = replace(SPREAD, about=f"connections: {count}", connections=count)
+        bench.compare([load], [peers.NGINX_LUA_REDIS, ours("tollgate", tollgate.sliding_window)])
+
+
+def overload(bench: Bench) -> None:
+    """Far more connections than can be answered promptly. wrk takes seconds to open them."""
+    load = replace(SPREAD, connections=10_000)
+    with stage(bench.tollgate) as scene:
+        policy = tollgate.sliding_window(scene, load) | {
+            "store": f"redis://127.0.0.1:{scene.redis.port}",
+            "server": {"max_connections": 12_000},
+        }
+        with tollgate.running(scene, load, policy) as gateway:
+            tally = load.send(scene, OVERLOAD_SECONDS)
+            outages = gateway.log.read_text().count(tollgate.REDIS_LOST)
+            counts = (load.connections, tally.requests, tally.refused, tally.socket_errors, outages)
+            row = [*(f"{count:,}" for count in counts), f"{gateway.peak_rss_mib():.0f}"]
+    head = ["connections", "requests", "failed", "socket errors or over 2 s", "outages", "MiB"]
+    report.table(head, [row])
 
 
 def workers(bench: Bench) -> None:
@@ -81,7 +96,7 @@ def distance(bench: Bench) -> None:
     report.table(["Redis away", "connections", "req/s", "median ms", "p99 ms", "failed"], rows)
 
 
-PARTS = {"policies": policies, "connections": connections, "workers": workers, "distance": distance}
+PARTS = {part.__name__: part for part in (policies, connections, overload, workers, distance)}
 
 
 def run(bench: Bench) -> None:
