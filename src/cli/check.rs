@@ -95,7 +95,7 @@ pub(super) fn algorithm(terms: Option<&Arc<Terms>>) -> String {
     match (rule.algorithm(), rule.calendar()) {
         (Algorithm::TokenBucket, _) => format!("{name}, burst {}", rule.capacity()),
         (_, Some(calendar)) => {
-            format!("{name}, calendar {}", calendar.zone().iana_name().unwrap_or("UTC"))
+            format!("{name}, calendar {}", calendar.zone_name())
         }
         _ => name.into(),
     }

@@ -26,8 +26,8 @@ impl Calendar {
         (divides_an_hour || matches!(micros, DAY | WEEK | MONTH)).then_some(Self { zone, period })
     }
 
-    pub fn zone(&self) -> &TimeZone {
-        &self.zone
+    pub fn zone_name(&self) -> &str {
+        self.zone.iana_name().unwrap_or("UTC")
     }
 
     /// When the window that `now` is in closes.

@@ -38,13 +38,14 @@ impl Fallback {
         let Some(verdict) = remaining(&self.local.lock(), &share) else { return };
         let rule = share.terms.rule();
         // A bucket or fixed window has no uses that expire one by one, so the share says what is left.
-        let (mut live, at_once) = match rule.algorithm() {
+        let mut live = match rule.algorithm() {
             Algorithm::TokenBucket | Algorithm::FixedWindow if verdict.remaining > 0 => {
-                (rule.capacity() - verdict.remaining, rule.algorithm() == Algorithm::TokenBucket)
+                rule.capacity() - verdict.remaining
             }
-            Algorithm::TokenBucket => (rule.capacity().max(charge.cost), true),
-            _ => (u64::MAX, false),
+            Algorithm::TokenBucket => rule.capacity().max(charge.cost),
+            _ => u64::MAX,
         };
+        let at_once = rule.algorithm() == Algorithm::TokenBucket;
         let mut due = Vec::new();
         for used in uses.iter().rev() {
             if used.doubt.as_ref().is_none_or(|receipt| receipt.ran() == Some(false)) && live > 0 {

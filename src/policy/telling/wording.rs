@@ -69,7 +69,7 @@ fn allowance(rule: &Rule, unit: &str) -> String {
     if rule.algorithm() == Algorithm::Concurrent {
         format!("{capacity} {unit}{} at a time", if capacity == 1 { "" } else { "s" })
     } else if let Some(calendar) = rule.calendar() {
-        format!("{rate}, by the calendar in {}", calendar.zone().iana_name().unwrap_or("UTC"))
+        format!("{rate}, by the calendar in {}", calendar.zone_name())
     } else if capacity != rule.rate().amount {
         format!("{rate}, in bursts of up to {capacity}")
     } else {
