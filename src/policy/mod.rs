@@ -32,7 +32,7 @@ pub use parts::{
 };
 pub use pattern::{Pattern, PatternError};
 pub use prefix::Prefix;
-pub use router::{Hidden, Routing, hidden_routes};
+pub use router::{Hidden, Reading, Routing, hidden_routes};
 pub use settling::*;
 pub use source::{Identity, Source, SourceError};
 pub use tariff::Met;

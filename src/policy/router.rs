@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use http::Method;
 use percent_encoding::{CONTROLS, utf8_percent_encode};
+use serde::Serialize;
 
 use super::path::{self, Lenient};
 use super::pattern::{Part, Pattern};
@@ -30,6 +31,23 @@ impl Routing {
     /// The path to forward in place of the request's own, if that had dot segments.
     pub fn resolved_path(&self) -> Option<&str> {
         self.resolved_path.as_deref()
+    }
+}
+
+/// How a path was read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reading {
+    Literal,
+    Lenient,
+}
+
+impl Pattern {
+    /// The strictest reading by which it matches a request. Too slow for serving one.
+    pub fn reading(&self, method: &Method, host: Option<&str>, path: &str) -> Option<Reading> {
+        let alone = Router::new(&[Route::new(vec![self.clone()])]);
+        let Routing { literal, lenient, .. } = alone.route(method, host, path).ok()?;
+        literal.and(Some(Reading::Literal)).or(lenient.and(Some(Reading::Lenient)))
     }
 }
 

@@ -3,7 +3,7 @@
 //! The answer comes from the gateway's own layers. The reasons come from the policy, which is
 //! asked what those layers ask it.
 
-mod probe;
+mod routes;
 
 use std::io;
 use std::net::IpAddr;
@@ -14,7 +14,8 @@ use http::{Request, StatusCode, Uri};
 use http_body_util::Full;
 use serde::Serialize;
 
-pub use probe::{Match, Reading};
+pub use crate::policy::Reading;
+pub use routes::Match;
 
 use super::test::{Answer, Call, Reach, Stage};
 use crate::clock::Clock;
@@ -133,7 +134,7 @@ impl Explanation {
         let facts = facts_under(routing);
 
         if !is_usage {
-            (self.routes, self.passed_over) = probe::routes(policy, routing, &facts);
+            (self.routes, self.passed_over) = routes::met_and_passed_over(policy, routing, &facts);
         }
         let shown = |identity| shown(policy, routing, &facts, identity);
         self.identities = policy.identities().iter().filter_map(shown).collect();

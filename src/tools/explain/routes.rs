@@ -2,14 +2,7 @@
 
 use serde::Serialize;
 
-use crate::policy::{Condition, Definition, Facts, Pattern, Policy, Route, Routing};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Reading {
-    Literal,
-    Lenient,
-}
+use crate::policy::{Condition, Facts, Policy, Reading, Route, Routing};
 
 /// A route whose `match` fits the request.
 #[derive(Debug, Serialize)]
@@ -23,7 +16,11 @@ pub struct Match {
 
 /// The routes that the request meets, the one that picks the upstream first; and those that it
 /// would have met but for their `when`.
-pub fn routes(policy: &Policy, routing: &Routing, facts: &impl Facts) -> (Vec<Match>, Vec<Match>) {
+pub fn met_and_passed_over(
+    policy: &Policy,
+    routing: &Routing,
+    facts: &impl Facts,
+) -> (Vec<Match>, Vec<Match>) {
     let all = policy.routes();
     let chosen = policy.chosen_route(routing).and_then(|route| all.element_offset(route));
     let lenient = routing.lenient_route().filter(|place| Some(*place) != chosen);
@@ -36,28 +33,10 @@ pub fn routes(policy: &Policy, routing: &Routing, facts: &impl Facts) -> (Vec<Ma
 }
 
 fn fit(route: &Route, facts: &impl Facts) -> Option<Match> {
-    let fitting = route.patterns.iter().filter_map(|own| Some((own, reading(own, facts)?)));
-    let (pattern, reading) = fitting.min_by_key(|(_, reading)| *reading != Reading::Literal)?;
+    let (method, host, path) = (facts.method(), facts.host(), facts.path());
+    let fitting =
+        route.patterns.iter().filter_map(|own| Some((own, own.reading(method, host, path)?)));
+    let (pattern, reading) = fitting.min_by_key(|(_, reading)| *reading)?;
     let (name, when) = (route.name.to_string(), route.when.as_ref().map(Condition::to_string));
     Some(Match { name, pattern: pattern.to_string(), reading, when })
-}
-
-/// A literal match comes before a lenient one, so a later catch-all wins unless it is literal.
-fn reading(pattern: &Pattern, facts: &impl Facts) -> Option<Reading> {
-    let is_chosen = |patterns: &[&Pattern]| {
-        let policy =
-            with_routes(patterns.iter().map(|&own| Route::new(vec![own.clone()])).collect());
-        let routing = policy.route(facts.method(), facts.host(), facts.path()).ok()?;
-        Some(policy.routes().element_offset(policy.chosen_route(&routing)?)? == 0)
-    };
-    is_chosen(&[pattern])?;
-    Some(if is_chosen(&[pattern, &"/*".parse().ok()?])? {
-        Reading::Literal
-    } else {
-        Reading::Lenient
-    })
-}
-
-fn with_routes(routes: Vec<Route>) -> Policy {
-    Policy::new(Definition { routes, ..Definition::default() })
 }
