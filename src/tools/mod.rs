@@ -2,5 +2,6 @@
 
 pub mod demo;
 pub mod explain;
+mod flights;
 pub mod replay;
 pub mod test;

@@ -12,7 +12,7 @@ use indicatif::ProgressBar;
 
 use super::lines::{Entry, Format, Line};
 use super::record::{Record, Wanted, header_of};
-use super::summary::printable;
+use super::words::printable;
 use super::{ReplayError, Report};
 use crate::clock::Micros;
 use crate::policy::Source;

@@ -18,6 +18,7 @@ mod spread;
 mod summary;
 mod tally;
 mod timeline;
+mod words;
 
 use std::io;
 use std::path::PathBuf;

@@ -2,12 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::{Context, Poll, Wake, Waker};
 
-use futures_util::future::LocalBoxFuture;
-use futures_util::stream::FuturesUnordered;
-use futures_util::{FutureExt as _, StreamExt as _};
+use futures_util::FutureExt as _;
 use http::{HeaderMap, StatusCode};
 
 use super::facts::LogFacts;
@@ -17,16 +13,16 @@ use super::{ReplayError, Report};
 use crate::clock::{Clock, Micros, Span, VirtualClock};
 use crate::config::Config;
 use crate::engine::{Engine, Permit, Refusal, Reserved};
-use crate::limit::{Charge, Charges, LEASE};
+use crate::limit::{Charge, Charges};
 use crate::policy::{Facts as _, Policy, Routing, Settling};
 use crate::problem::Problem;
 use crate::store::StoreSettings;
+use crate::tools::flights::{Flights, RENEWAL};
 
 /// No client is forgotten for want of room.
 const MAX_BUDGETS: usize = usize::MAX / 2;
 /// Past this, the request that would end first ends at once.
 const MAX_IN_FLIGHT: usize = 1_000_000;
-const RENEWAL: Span = Span::micros(LEASE.as_micros() / 2);
 
 /// When a request came, what its response was, and what the engine said.
 type Answer = (Micros, Response, Result<Permit, Refusal>);
@@ -39,19 +35,10 @@ pub(super) struct Run<'a> {
     tally: Tally<'a>,
     /// Admitted requests that hold a slot or a reserve, by when they end.
     in_flight: BTreeMap<(Micros, u64), (Permit, Response)>,
-    flights: u64,
+    /// Tells apart those that end together.
+    serial: u64,
     renewed: Micros,
-    waiting: FuturesUnordered<LocalBoxFuture<'static, Answer>>,
-    woken: Arc<Flag>,
-}
-
-#[derive(Default)]
-struct Flag(AtomicBool);
-
-impl Wake for Flag {
-    fn wake(self: Arc<Self>) {
-        self.0.store(true, Ordering::Relaxed);
-    }
+    waiting: Flights<Answer>,
 }
 
 impl<'a> Run<'a> {
@@ -70,10 +57,9 @@ impl<'a> Run<'a> {
             clock,
             tally: Tally::new(policy),
             in_flight: BTreeMap::new(),
-            flights: 0,
+            serial: 0,
             renewed: Micros(0),
-            waiting: FuturesUnordered::new(),
-            woken: Arc::default(),
+            waiting: Flights::new(),
         })
     }
 
@@ -84,7 +70,7 @@ impl<'a> Run<'a> {
         let Ok(charges) = self.charges(record) else { return self.tally.reject(at) };
         if charges.iter().any(|charge| charge.terms.wait.is_some()) {
             let engine = Arc::clone(&self.engine);
-            self.waiting.push(Box::pin(async move { (at, response, engine.admit(charges).await) }));
+            self.waiting.push(async move { (at, response, engine.admit(charges).await) });
         } else if !charges.is_empty()
             && let Some(answer) = self.engine.admit(charges).now_or_never()
         {
@@ -106,7 +92,7 @@ impl<'a> Run<'a> {
     fn charges(&mut self, record: &Record) -> Result<Charges, Problem> {
         let (config, policy) = (self.config, self.policy);
         let mut routing = policy.route(&record.method, record.host(), record.path())?;
-        if policy.telling().is_usage_path(record.path()) {
+        if policy.telling().is_usage_path(routing.resolved_path().unwrap_or(record.path())) {
             routing = Routing::default();
         }
         let chosen = policy.choose_route(&routing, &LogFacts::new(record, config, &routing))?;
@@ -150,13 +136,8 @@ impl<'a> Run<'a> {
 
     /// Returns once every waiter has its answer or is asleep.
     fn serve_waiting(&mut self) {
-        while !self.waiting.is_empty() {
-            let waker = Waker::from(Arc::clone(&self.woken));
-            match self.waiting.poll_next_unpin(&mut Context::from_waker(&waker)) {
-                Poll::Ready(Some(answer)) => self.conclude(answer),
-                _ if self.woken.0.swap(false, Ordering::Relaxed) => {}
-                _ => return,
-            }
+        while let Some(answer) = self.waiting.next_ended() {
+            self.conclude(answer);
         }
     }
 
@@ -177,8 +158,8 @@ impl<'a> Run<'a> {
         if self.in_flight.is_empty() {
             self.renewed = now;
         }
-        self.flights += 1;
-        self.in_flight.insert((now + response.duration, self.flights), (permit, response));
+        self.serial += 1;
+        self.in_flight.insert((now + response.duration, self.serial), (permit, response));
         if self.in_flight.len() > MAX_IN_FLIGHT
             && let Some((_, first)) = self.in_flight.pop_first()
         {

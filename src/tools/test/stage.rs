@@ -1,20 +1,16 @@
 //! The gateway's own layers on the memory store and a virtual clock, before a scripted upstream.
 //!
-//! Requests are polled here, by hand. When none can go on, the clock skips to the next moment at
-//! which one can, so a test's outcome never depends on the machine.
+//! When no request can go on, the clock skips to the next moment at which one can, so a test's
+//! outcome never depends on the machine.
 
 use std::convert::Infallible;
+use std::future::poll_fn;
 use std::io;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::{self, Poll, Wake, Waker};
 
 use bytes::Bytes;
-use futures_util::StreamExt as _;
-use futures_util::future::{LocalBoxFuture, poll_fn};
-use futures_util::stream::FuturesUnordered;
 use http::{HeaderMap, Request, Response, StatusCode};
 use http_body_util::{BodyExt as _, Full};
 use tokio::runtime::{Builder, Runtime};
@@ -26,12 +22,12 @@ use super::call::{Call, Script};
 use crate::clock::{Clock, Micros, Span, VirtualClock};
 use crate::config::Config;
 use crate::gateway::{Gateway, Snapshot};
-use crate::limit::LEASE;
 use crate::metrics::Ruling;
 use crate::middleware::{Context, Peer, SnapshotLayer, layers};
 use crate::problem::{Dialect, Problem};
+use crate::tools::flights::{Flights, RENEWAL};
+use crate::upstream::UpstreamError;
 
-const RENEWAL: Span = Span::micros(LEASE.as_micros() / 4);
 /// How long requests are followed for. A `wait` could hold them for years.
 pub const PATIENCE: Span = Span::secs(86_400);
 
@@ -79,7 +75,7 @@ impl Answer {
 
 /// One gateway that has seen no request yet. `T` tells its requests apart.
 pub struct Stage<T> {
-    flights: FuturesUnordered<LocalBoxFuture<'static, (T, Answer)>>,
+    flights: Flights<(T, Answer)>,
     answers: Vec<(T, Answer)>,
     gateway: Arc<Gateway>,
     clock: VirtualClock,
@@ -88,21 +84,13 @@ pub struct Stage<T> {
     runtime: Runtime,
 }
 
-struct Woken(AtomicBool);
-
-impl Wake for Woken {
-    fn wake(self: Arc<Self>) {
-        self.0.store(true, Ordering::Relaxed);
-    }
-}
-
 impl<T: 'static> Stage<T> {
     pub fn new(config: Config, start: Micros) -> io::Result<Self> {
         let runtime = Builder::new_current_thread().enable_time().build()?;
         let clock = VirtualClock::starting_at(start);
         let gateway = runtime.block_on(Gateway::offline(config, Clock::Virtual(clock.clone())));
         let gateway = gateway.map_err(io::Error::other)?;
-        let (flights, answers) = Default::default();
+        let (flights, answers) = (Flights::new(), Vec::new());
         Ok(Self { flights, answers, gateway, clock, renewed: start, runtime })
     }
 
@@ -113,7 +101,7 @@ impl<T: 'static> Stage<T> {
     /// Takes a request as far as it gets without time passing.
     pub fn send(&mut self, tag: T, call: &Call, script: &Arc<Script>) {
         let answer = exchange(Arc::clone(&self.gateway), call.clone(), Arc::clone(script));
-        self.flights.push(Box::pin(async { (tag, answer.await) }));
+        self.flights.push(async { (tag, answer.await) });
         self.run();
     }
 
@@ -145,13 +133,8 @@ impl<T: 'static> Stage<T> {
         let _runtime = self.runtime.enter();
         // These refusals are nothing to log.
         let _quiet = tracing::subscriber::set_default(NoSubscriber::new());
-        let woken = Arc::new(Woken(AtomicBool::new(true)));
-        let waker = Waker::from(Arc::clone(&woken));
-        let mut context = task::Context::from_waker(&waker);
-        while woken.0.swap(false, Ordering::Relaxed) {
-            while let Poll::Ready(Some(answer)) = self.flights.poll_next_unpin(&mut context) {
-                self.answers.push(answer);
-            }
+        while let Some(answer) = self.flights.next_ended() {
+            self.answers.push(answer);
         }
     }
 }
@@ -206,20 +189,23 @@ async fn upstream<B>(
     script: Arc<Script>,
 ) -> Result<Response<Full<Bytes>>, Infallible> {
     let dialect = Dialect::of(request.headers());
-    let own = |status, detail, reach: Reach| {
-        let mut response = Problem::new(status, detail).answer(dialect);
+    let own = |problem: Problem, reach: Reach| {
+        let mut response = problem.answer(dialect);
         response.extensions_mut().insert(reach);
         Ok(response)
     };
     let is_routed =
         |context: &Context| context.snapshot.upstreams.is_empty() || context.upstream().is_some();
     let Some(context) = request.extensions_mut().remove().filter(is_routed) else {
-        return own(StatusCode::NOT_FOUND, "No route matches this request.", Reach::Nowhere);
+        let problem = Problem::new(StatusCode::NOT_FOUND, "No route matches this request.");
+        return own(problem, Reach::Nowhere);
     };
-    let timeout = context.timeout().or(context.upstream().map(|to| to.settings().timeout));
-    if let Some(timeout) = timeout.filter(|timeout| script.takes > *timeout) {
+    if let Some(upstream) = context.upstream()
+        && let timeout = context.timeout().unwrap_or(upstream.settings().timeout)
+        && script.takes > timeout
+    {
         context.snapshot.clock.sleep(timeout).await;
-        return own(StatusCode::GATEWAY_TIMEOUT, "No answer came in time.", Reach::Upstream);
+        return own(upstream.report(&UpstreamError::Timeout), Reach::Upstream);
     }
     context.snapshot.clock.sleep(script.takes).await;
     let mut response = Response::new(Full::new(script.body.clone()));

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use jiff::SignedDuration;
 
-use super::super::report::{Bar, Peaks, Series};
-use super::text::{count, counted, moment, short};
+use super::text::short;
+use crate::tools::replay::words::{count, counted, moment};
+use crate::tools::replay::{Bar, Peaks, Series};
 
 /// Where the plot begins and ends, with a row of labels above and below.
 const TOP: f64 = 22.0;

@@ -4,7 +4,8 @@ mod charts;
 mod text;
 
 use super::report::{Client, LimitReport, Peaks, Report};
-use text::{count, counted, escaped, moment, share};
+use super::words::{count, counted, notes, period, share};
+use text::escaped;
 
 const STYLE: &str =
     concat!(include_str!("../../../admin/dashboard/base.css"), include_str!("report.css"));
@@ -66,9 +67,8 @@ fn overview(report: &Report) -> String {
     };
     format!(
         "<section class=card><h2 id=headline>{headline}</h2>\
-         <p class=muted>{} to {} UTC{caveat}</p>{}</section>\n",
-        moment(report.from, "%F %T"),
-        moment(report.to, "%F %T"),
+         <p class=muted>{}{caveat}</p>{}</section>\n",
+        period(report),
         charts::traffic(&report.series, "refused")
     )
 }
@@ -151,18 +151,8 @@ fn gaps(report: &Report) -> String {
     let limits = report.left_out.iter().map(|left| {
         format!("<b>{}</b> was not replayed: {}.", escaped(&left.limit), escaped(&left.why))
     });
-    let tallies = [
-        (report.unreadable, "line", "could not be read"),
-        (report.without_request, "line", "held no request"),
-        (report.rejected, "request", "would have been turned away before any limit"),
-        (report.late, "request", "came far out of order, and had to be replayed late"),
-        (report.too_late, "request", "came too far out of order to be replayed"),
-    ];
-    let tallies = (tallies.into_iter().filter(|&(number, ..)| number > 0))
-        .map(|(number, noun, what)| format!("{} {what}.", counted(number, noun)));
-    let notes = report.notes.iter().map(|note| escaped(note));
-    let items: String =
-        limits.chain(tallies).chain(notes).map(|item| format!("<li>{item}")).collect();
+    let notes = notes(report).map(|note| escaped(&note));
+    let items: String = limits.chain(notes).map(|item| format!("<li>{item}")).collect();
     if items.is_empty() {
         return items;
     }
