@@ -16,6 +16,6 @@ RUSTFLAGS="$flags $coverage-pc-table $coverage-trace-compares" cargo build --tar
 mkdir -p artifacts
 for target; do
   mkdir -p "corpus/$target"
-  "target/$host/debug/$target" "corpus/$target" -dict=words.dict -max_len=1024 \
-    -max_total_time="$seconds" -artifact_prefix="artifacts/$target-"
+  "target/$host/debug/$target" "corpus/$target" "seeds/$target" -dict=words.dict -max_len=1024 \
+    -max_total_time="$seconds" -timeout=10 -artifact_prefix="artifacts/$target-"
 done
