@@ -98,6 +98,15 @@ fn claims_bodies_and_slow_upstreams_are_as_in_the_gateway() {
 }
 
 #[test]
+fn a_timeout_holds_for_an_upstream_and_not_for_an_application() {
+    let policy = "limits: {api: 9/s}\nroutes: {match: /*, limits: api, timeout: 1s}";
+    let slow = |expect| one_test(&[&format!("{{send: GET /, upstream: {{takes: 5s}}, {expect}}}")]);
+    assert_run(policy, &slow("expect: {status: 200, after: 5s}"), 0, &["1 passed"]);
+    let proxying = format!("upstream: http://127.0.0.1:3000\n{policy}");
+    assert_run(&proxying, &slow("expect: {status: 504, after: 1s}"), 0, &["1 passed"]);
+}
+
+#[test]
 fn mistakes_are_located_and_run_nothing() {
     for (step, says) in [
         ("{send: GET /, expcet: 200}", "did you mean `expect`?"),

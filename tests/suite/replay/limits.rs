@@ -126,3 +126,10 @@ fn a_trusted_proxy_gives_way_to_the_client_that_it_names() {
     assert_eq!([&report["refused"], &report["limits"]["key"]["clients"]], [1, 1]);
     assert_eq!(report["left_out"][0]["limit"], "session");
 }
+
+#[test]
+fn the_usage_path_meets_no_route_however_it_is_reached() {
+    let policy = "{usage_path: /usage, limits: {api: 1/min}, routes: {match: /*, limits: api}}";
+    let log = ["GET /usage", "GET /a/../usage", "GET /a"].map(|line| combined(1, 0, line, 200, 1));
+    assert_eq!(replay(policy, log.concat())["limits"]["api"]["requests"], 1);
+}
