@@ -1,6 +1,6 @@
 //! The admin listener's connections, bounded in number and in how long they may stay silent.
 
-use std::collections::VecDeque;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -23,25 +23,41 @@ const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
 pub(crate) struct Connections {
     router: Router,
     /// The oldest is first.
-    open: VecDeque<AbortOnDropHandle<hyper::Result<()>>>,
+    open: Vec<Connection>,
+}
+
+struct Connection {
+    peer: Option<IpAddr>,
+    task: AbortOnDropHandle<hyper::Result<()>>,
 }
 
 impl Connections {
     pub fn new(gateway: Arc<Gateway>, settings: AdminSettings) -> Self {
-        Self { router: super::router(gateway, settings), open: VecDeque::new() }
+        Self { router: super::router(gateway, settings), open: Vec::new() }
     }
 
-    /// When there are too many the oldest gives way, so that idle ones cannot lock a probe out.
     pub fn serve(&mut self, stream: TcpStream) {
-        self.open.retain(|task| !task.is_finished());
-        if self.open.len() >= MAX_CONNECTIONS {
-            self.open.pop_front();
-        }
+        self.make_room();
+        let peer = stream.peer_addr().ok().map(|peer| peer.ip());
         let connection = http1::Builder::new()
             .timer(TokioTimer::new())
             .header_read_timeout(HEAD_TIMEOUT)
             .max_header_size(MAX_HEAD)
             .serve_connection(TokioIo::new(stream), TowerToHyperService::new(self.router.clone()));
-        self.open.push_back(AbortOnDropHandle::new(tokio::spawn(connection)));
+        self.open.push(Connection { peer, task: AbortOnDropHandle::new(tokio::spawn(connection)) });
+    }
+
+    /// When there are too many, the address that has the most loses its oldest. So idle ones cannot
+    /// lock a probe out, nor a guesser's push out an operator who waits for the token's check.
+    fn make_room(&mut self) {
+        self.open.retain(|open| !open.task.is_finished());
+        if self.open.len() >= MAX_CONNECTIONS {
+            let share = |peer| self.open.iter().filter(|open| open.peer == peer).count();
+            // Of equals, `max_by_key` takes the last.
+            let newest_first = self.open.iter().enumerate().rev();
+            if let Some((oldest, _)) = newest_first.max_by_key(|(_, open)| share(open.peer)) {
+                self.open.remove(oldest);
+            }
+        }
     }
 }

@@ -4,6 +4,7 @@
 //! `Origin` gives away, or point a name of their own at it, which `Host` does.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use axum::extract::{Request, State};
 use axum::middleware::Next;
@@ -12,26 +13,45 @@ use http::header::{AUTHORIZATION, HOST, ORIGIN, WWW_AUTHENTICATE};
 use http::uri::Authority;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
-use crate::config::{AdminSettings, AdminToken};
+use super::guesses::PacedToken;
+use crate::config::AdminSettings;
 use crate::problem::Problem;
 
+pub(super) enum Access {
+    Token(PacedToken),
+    Local,
+    Nobody,
+}
+
+impl Access {
+    pub fn new(settings: AdminSettings) -> Self {
+        match settings.token {
+            Some(token) => Self::Token(PacedToken::new(token)),
+            None if settings.serves_api() => Self::Local,
+            None => Self::Nobody,
+        }
+    }
+}
+
 pub(super) async fn check(
-    State(settings): State<AdminSettings>,
+    State(access): State<Arc<Access>>,
     request: Request,
     next: Next,
 ) -> Result<Response, Problem> {
-    match &settings.token {
-        Some(token) => check_token(token, request.headers()),
-        None if settings.serves_api() => check_local(request.headers()),
-        None => Err(forbidden("Beyond loopback the API needs a token: set `admin.token`.")),
+    match &*access {
+        Access::Token(token) => check_token(token, request.headers()).await,
+        Access::Local => check_local(request.headers()),
+        Access::Nobody => {
+            Err(forbidden("Beyond loopback the API needs a token: set `admin.token`."))
+        }
     }?;
     Ok(next.run(request).await)
 }
 
-fn check_token(token: &AdminToken, headers: &HeaderMap) -> Result<(), Problem> {
+async fn check_token(token: &PacedToken, headers: &HeaderMap) -> Result<(), Problem> {
     let credentials = sole(headers, AUTHORIZATION).and_then(|value| value.split_once(' '));
     let detail = match credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
-        Some((_, offered)) if token.is(offered.trim()) => return Ok(()),
+        Some((_, offered)) if token.is(offered.trim()).await => return Ok(()),
         Some(_) => "This is not the admin token.",
         None => "Send the admin token as `Authorization: Bearer TOKEN`.",
     };

@@ -4,6 +4,7 @@ mod clients;
 mod connections;
 mod dashboard;
 mod guard;
+mod guesses;
 mod messages;
 mod status;
 
@@ -33,7 +34,7 @@ fn router(gateway: Arc<Gateway>, settings: AdminSettings) -> Router {
         .route("/api/reload", post(reload))
         .merge(clients::router())
         .route_layer(from_fn(messages::read_body))
-        .route_layer(from_fn_with_state(settings, guard::check));
+        .route_layer(from_fn_with_state(Arc::new(guard::Access::new(settings)), guard::check));
     Router::new()
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::net::SocketAddr;
+use std::time::{Duration, Instant};
 
 use serde_json::json;
 use tollgate::config::{self, Overrides};
@@ -63,6 +64,45 @@ async fn the_api_needs_the_token_which_shows_nowhere() {
     assert_eq!(status.status, 200);
     let config = config::from_str(GUARDED, "test", &Overrides::default()).unwrap();
     assert!(!format!("{}{}{config:?}", gateway.log(), status.text()).contains("hunter2"));
+}
+
+#[tokio::test]
+async fn guesses_are_paced_and_the_token_gets_in_among_them() {
+    let gateway = start(GUARDED);
+    let (address, began) = (gateway.admin_address(), Instant::now());
+    let tries = (0..41).map(|n| {
+        let token = if n == 20 { "Bearer hunter2".into() } else { format!("Bearer guess-{n}") };
+        tokio::spawn(async move {
+            get("/api/status").header("Authorization", token).send(address).await.status
+        })
+    });
+    for (n, status) in tries.collect::<Vec<_>>().into_iter().enumerate() {
+        assert_eq!(status.await.unwrap(), if n == 20 { 200 } else { 401 });
+    }
+    // A busy machine can only make this longer.
+    assert!(began.elapsed() >= 39 * Duration::from_millis(20));
+}
+
+/// Elsewhere, loopback is 127.0.0.1 alone.
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn one_address_cannot_push_out_the_connection_of_another() {
+    use tokio::io::{AsyncReadExt as _, AsyncWriteExt as _};
+    use tokio::net::{TcpSocket, TcpStream};
+
+    let gateway = start(GUARDED);
+    let socket = TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 2], 0).into()).unwrap();
+    let mut operator = socket.connect(gateway.admin_address()).await.unwrap();
+    let mut crowd = Vec::new();
+    for _ in 0..100 {
+        crowd.push(TcpStream::connect(gateway.admin_address()).await.unwrap());
+    }
+    assert_eq!(gateway.admin(get("/healthz")).await.status, 200);
+    operator.write_all(b"GET /healthz HTTP/1.0\r\n\r\n").await.unwrap();
+    let mut reply = String::new();
+    operator.read_to_string(&mut reply).await.unwrap();
+    assert!(reply.ends_with("ok\n"), "{reply}");
 }
 
 #[tokio::test]
