@@ -268,4 +268,20 @@ routes:
         }
         assert_eq!(shown.matches("warning").count(), 2);
     }
+
+    #[test]
+    fn a_gateway_that_counts_by_app_sources_alone_is_warned() {
+        let warnings = |upstream: &str, by: &str| {
+            let yaml = format!(
+                "{upstream}identities: {{user: app.user or app.device}}\n\
+                 limits: {{api: {{rate: 1/s, by: {by}}}}}\nalways: api"
+            );
+            warnings::of(&config::from_str(&yaml, "test", &Overrides::default()).unwrap()).concat()
+        };
+        let gateway = "upstream: http://api\n";
+        assert!(warnings(gateway, "app.user").contains("`api` counts by `app.user`"));
+        assert!(warnings(gateway, "[ip, user], missing: skip").contains("never applies"));
+        assert_eq!(warnings(gateway, "app.user or ip"), "");
+        assert_eq!(warnings("", "app.user"), "");
+    }
 }

@@ -3,7 +3,7 @@
 use crate::clock::Span;
 use crate::config::Config;
 use crate::limit::OnLimit;
-use crate::policy::{Identity, Limit, RouteLimit};
+use crate::policy::{Identity, Limit, Missing, RouteLimit, Source};
 use crate::store::StoreSettings;
 
 const DAY: Span = Span::secs(86_400);
@@ -15,6 +15,9 @@ pub fn of(config: &Config) -> Vec<String> {
     warnings.extend(routes.filter_map(|route| {
         dodgeable(config, &format!("requests to `{}`", route.name), &route.limits)
     }));
+    if !config.upstreams.is_empty() {
+        warnings.extend(policy.limits().iter().filter_map(unsupplied));
+    }
     if let StoreSettings::Memory { .. } = config.store {
         let is_long =
             |limit: &&Limit| limit.tiers().any(|(_, terms)| terms.rule().rate().period >= DAY);
@@ -34,6 +37,23 @@ pub fn of(config: &Config) -> Vec<String> {
         ));
     }
     warnings
+}
+
+/// Warns if a gateway, which has no `app.` values, can never tell whom this limit counts.
+fn unsupplied(limit: &Limit) -> Option<String> {
+    let is_app = |source: &Source| matches!(source, Source::App(_));
+    let by = limit.by.iter().find(|by| by.sources().iter().all(is_app))?;
+    let effect = match limit.missing {
+        Missing::Ip => "counts addresses in its place",
+        Missing::Reject => "answers every request with 401",
+        Missing::Skip => "never applies",
+    };
+    Some(format!(
+        "`{}` counts by `{}`, which only the library is given, so at a gateway it {effect}; \
+         add a second source, such as `or jwt.sub`",
+        limit.name,
+        by.spelt_out()
+    ))
 }
 
 /// Warns if every limit that can refuse these requests starts afresh for a made-up value.
