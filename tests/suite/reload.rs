@@ -104,3 +104,16 @@ async fn a_hangup_does_not_stop_a_gateway_without_a_file() {
     gateway.wait_for_log("did not come from a file");
     assert_eq!(amount(&gateway).await, 7);
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn running_out_of_files_is_not_taken_for_a_change() {
+    use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
+
+    let gateway = Gateway::start("upstream: http://127.0.0.1:1");
+    let none = Rlimit { current: Some(0), ..getrlimit(Resource::Nofile) };
+    prlimit(Pid::from_raw(gateway.pid().cast_signed()), Resource::Nofile, none).unwrap();
+    // Nothing shows that the files were looked at, so this allows for two looks.
+    tokio::time::sleep(std::time::Duration::from_millis(1_250)).await;
+    assert!(!gateway.log().contains("reloaded"), "{}", gateway.log());
+}
