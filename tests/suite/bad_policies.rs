@@ -187,20 +187,59 @@ fn ten_thousand_routes_load_and_their_mistakes_are_capped() {
     assert!(message.ends_with("20000 mistakes in test.yaml; these are the first 50"));
 }
 
-/// Deleting or inserting one character is the commonest slip, and reaches most error paths.
 #[test]
 fn no_slip_causes_a_panic_or_shows_the_password() {
-    let yaml = "upstream: http://é\nstore:\n  url: redis://me:hunter2@cache\n  password: hunter2\n\
-                limits: {api: {rate: 1/s, by: [ip]}}\nroutes:\n  - match: /é\n    limits: api\n";
+    assert_no_slip_shows_the_secret(
+        "upstream: http://é\nstore:\n  url: redis://me:hunter2@cache\n  password: hunter2\n\
+         limits: {api: {rate: 1/s, by: [ip]}}\nroutes:\n  - match: /é\n    limits: api\n",
+    );
+}
+
+#[test]
+fn no_slip_shows_a_key_that_a_condition_lists() {
+    for conditions in [
+        "plans: {pro: {key: [hunter2, hunter2], ip: private}}\nexempt: {bearer: hunter2}",
+        "plans:\n  pro:\n    key:\n    - hunter2\ndeny:\n  - not: {query.k: 'hunter2'}",
+        "routes: [{match: /, when: {cookie.id: hunter2}}]",
+        "limits:\n  a: {rate: 1/s, unless: {key: hunter2}}\nalways: a",
+    ] {
+        let yaml = format!("identities: {{key: bearer}}\n{conditions}\n");
+        load(&yaml).unwrap();
+        assert_no_slip_shows_the_secret(&yaml);
+    }
+}
+
+#[test]
+fn a_mistake_beside_a_listed_key_shows_all_but_the_key() {
+    for (line, shown) in [
+        ("exempt: {kee: hunter2, ip: 10.0.0.0/33}", "exempt: {kee: ***, ip: 10.0.0.0/33}"),
+        ("exempt:{key:hunter2}\nalways: a\nlisten: 0", "error"),
+        ("allow: {key: hunter2}", "allow: {key: ***}"),
+        ("deny: {header.K:hunter2}", "deny: {***}"),
+        ("deny: {key: a, x.hunter2}", "deny: {key: ***, ***}"),
+        ("deny: {key: [hunter2, {file: none}, '${A}']}", "[***, {file: none}, '${A}']"),
+        ("x-keys: &keys [hunter2, '']\ndeny: {key: *keys}", "[***, '']"),
+        (r#""plans": {"a b":{"header.K":"hunter2"}}"#, r#"{"a b":{"header.K":***}}"#),
+        ("limits: {key: {rate: 1, plans: {pro: 2}}}", "{key: {rate: 1, plans: {pro: 2}}}"),
+    ] {
+        let message = message(&format!("identities: {{key: bearer}}\n{line}"));
+        assert!(message.contains(shown) && !message.contains("hunter2"), "{message}");
+    }
+}
+
+/// Deleting or inserting one character is the commonest slip, and reaches most error paths.
+fn assert_no_slip_shows_the_secret(yaml: &str) {
+    let mut leaks = String::new();
     for (at, _) in yaml.char_indices() {
         let (before, after) = yaml.split_at(at);
         let inserted = "\n\t\r\0 :,\"'[{*&!#é".chars().map(|slip| format!("{before}{slip}{after}"));
         let deleted = format!("{before}{}", String::from_iter(after.chars().skip(1)));
         for slipped in inserted.chain([deleted]) {
             let shown = load(&slipped).err().map(|errors| errors.to_string()).unwrap_or_default();
-            assert!(!shown.contains("hunter2"), "{slipped}\n{shown}");
+            leaks.extend(shown.contains("hunter2").then(|| format!("{slipped}\n{shown}\n\n")));
         }
     }
+    assert!(leaks.is_empty(), "{leaks}");
 }
 
 #[test]

@@ -39,6 +39,6 @@ impl Document {
 
     /// Shows the line at `place` as a mistake there would be shown.
     pub fn point_at(&self, place: Place, message: String) -> String {
-        Mistake::new(place, message).render(&self.name, &self.source)
+        Mistake::new(place, message).render(&self.name, &self.source, &[])
     }
 }

@@ -1,9 +1,11 @@
 //! Mistakes in a policy, and how they are shown.
 
 use std::fmt;
+use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
+use super::listed;
 use super::secrets::{self, Masked};
 use crate::config::Stamp;
 
@@ -46,7 +48,8 @@ impl Mistake {
         Self { message: reword(self.message), fix: self.fix.map(reword), ..self }
     }
 
-    pub(super) fn render(&self, name: &str, source: &str) -> String {
+    /// `hidden` are places in `source` to mask, besides the passwords.
+    pub(super) fn render(&self, name: &str, source: &str, hidden: &[Range<usize>]) -> String {
         let mut message = self.message.clone();
         let group = |title: String| {
             Group::with_title(Level::ERROR.primary_title(secrets::mask_urls(&title)))
@@ -61,7 +64,12 @@ impl Mistake {
                 let column = before.rsplit('\n').next().unwrap_or_default();
                 let line = format!("{column}{}", after.lines().next().unwrap_or_default());
                 let span = column.len()..line.len().min(column.len() + (end - start));
-                let masked = Masked::line(&line, before);
+                let offset = before.len() - column.len();
+                let hidden = hidden.iter().filter_map(|place| {
+                    let place = place.start.checked_sub(offset)?..place.end - offset;
+                    (place.end <= line.len()).then_some(place)
+                });
+                let masked = Masked::line(&line, before, hidden.collect());
                 let (piece, span) = (line.get(span.clone()), masked.shift(span));
                 // A comma or colon can split a password, and a piece of it then looks like a key.
                 if let (Some(piece), Some(shown)) = (piece, masked.text.get(span.clone())) {
@@ -79,7 +87,7 @@ impl Mistake {
     }
 }
 
-/// Everything that is wrong with a policy, ready to print. It holds no password.
+/// Everything that is wrong with a policy, ready to print. It holds no secret.
 pub struct Errors {
     report: String,
     files: Vec<Stamp>,
@@ -95,8 +103,9 @@ impl Errors {
         mistakes.sort();
         // A mistake in an anchor is met once for each alias.
         mistakes.dedup();
+        let (shown, hidden) = (mistakes.iter().take(MAX_SHOWN), listed::find(source));
         let mut parts: Vec<_> =
-            mistakes.iter().take(MAX_SHOWN).map(|mistake| mistake.render(name, source)).collect();
+            shown.map(|mistake| mistake.render(name, source, &hidden)).collect();
         match mistakes.len() {
             0 | 1 => {}
             count @ ..=MAX_SHOWN => parts.push(format!("{count} mistakes in {name}")),

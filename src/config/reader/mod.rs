@@ -13,6 +13,8 @@ mod anchors;
 mod block;
 mod document;
 mod errors;
+mod listed;
+mod outline;
 mod secrets;
 mod syntax;
 mod tree;

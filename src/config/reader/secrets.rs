@@ -1,4 +1,4 @@
-//! Hides passwords in the lines that errors quote.
+//! Hides passwords and keys in the lines that errors quote.
 //!
 //! This works on text, not on the tree, because a line with a syntax error is quoted too. When in
 //! doubt it hides too much.
@@ -45,8 +45,9 @@ pub struct Masked {
 }
 
 impl Masked {
-    /// `above` is the file so far, which says what section the line is in.
-    pub fn line(line: &str, above: &str) -> Self {
+    /// `above` is the file so far, which says what section the line is in. `known` are further
+    /// secrets in the line.
+    pub fn line(line: &str, above: &str, known: Vec<Range<usize>>) -> Self {
         let section = above.lines().rfind(|line| line.starts_with(char::is_alphabetic));
         let is_in = |name: &str| section.is_some_and(|section| section.starts_with(name));
         let is_indented = !line.starts_with(char::is_alphabetic);
@@ -57,7 +58,8 @@ impl Masked {
             false => SECRET_KEYS.iter().any(|secret| key.contains(secret)),
         };
         let mut ranges = secret_values(line, is_secret);
-        ranges.extend(credentials(line));
+        ranges.extend(known.into_iter().chain(credentials(line)).chain(query(line)));
+        ranges.extend(line.find("-----BEGIN").map(|start| start..line.len()));
         ranges.extend(stray_value(line).filter(|_| is_in("store") || is_in("jwt:")));
         ranges.extend(beyond_address(line).filter(|_| is_admin));
         Self::new(line, ranges)
@@ -115,6 +117,13 @@ fn credentials(line: &str) -> Option<Range<usize>> {
         }
     };
     Some(start..before.len())
+}
+
+/// From a URL's query on, whatever its parameters are called.
+fn query(line: &str) -> Option<Range<usize>> {
+    let (_, query) = line.split_once("://")?.1.split_once('?')?;
+    let value = query.split_once('=').map_or(query, |(_, value)| value);
+    Some(line.len() - value.len()..line.len())
 }
 
 /// In `redis://user:password`, what follows the colon is no port.
@@ -177,15 +186,17 @@ mod tests {
             ("store: redis://me:p@s/s #1@cache/0", "store: redis://***@cache/0"),
             ("store: me:hunter2@cache", "store: ***@cache"),
             ("store: redis://cache?password=hunter2", "store: redis://cache?password=***"),
+            ("upstream: http://api/?sig=hunter2", "upstream: http://api/?sig=***"),
+            ("tls: {key: -----BEGIN PRIVATE KEY----- hunter2}", "tls: {key: ***"),
             ("store: redis://me:hunter2", "store: redis://me:***"),
             ("store: redis://cache:6379/x", "store: redis://cache:6379/x"),
             ("  pasword: hunter2, really", "  pasword: ***"),
             (r#"{"password": "a, b", "prefix": "x"}"#, r#"{"password": ***, "prefix": "x"}"#),
             ("api: 100 # ask ops@example.com", "api: 100 # ask ops@example.com"),
         ] {
-            assert_eq!(Masked::line(line, "").text, masked);
+            assert_eq!(Masked::line(line, "", Vec::new()).text, masked);
         }
-        assert_eq!(Masked::line("  auth: 5/mn", "limits:\n").text, "  auth: 5/mn");
+        assert_eq!(Masked::line("  auth: 5/mn", "limits:\n", Vec::new()).text, "  auth: 5/mn");
     }
 
     #[test]
@@ -199,13 +210,13 @@ mod tests {
             ("    hunter2", "    ***"),
             ("always: api", "always: api"),
         ] {
-            assert_eq!(Masked::line(line, "admin:\n").text, masked);
+            assert_eq!(Masked::line(line, "admin:\n", Vec::new()).text, masked);
         }
     }
 
     #[test]
     fn spans_follow_the_masking() {
-        let masked = Masked::line("redis://:hunter2@cache", "");
+        let masked = Masked::line("redis://:hunter2@cache", "", Vec::new());
         assert_eq!(masked.text.get(masked.shift(17..22)), Some("cache"));
         assert_eq!(masked.text.get(masked.shift(10..12)), Some(MASK));
     }

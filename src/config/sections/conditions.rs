@@ -113,6 +113,11 @@ impl<'a> Conditions<'a> {
         purpose: Purpose,
         negated: bool,
     ) -> Option<Condition> {
+        // Such a key may be a secret that lost its place, and suggestions would quote parts of it.
+        if listed.is_null() {
+            let fix = "write `source: value` with a space, and put several values in brackets";
+            return key.refuse(format!("`{}` has no value", key.written()), fix);
+        }
         let identity = self.identities.find(key)?;
         if identity.sources().contains(&Source::Global) {
             return key.refuse("`global` has no value to test", "remove it");
