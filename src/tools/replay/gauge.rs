@@ -1,7 +1,9 @@
 //! Measures how much of a limit one client asks for. It decides nothing.
 
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, VecDeque};
+use std::collections::BinaryHeap;
+
+use smallvec::SmallVec;
 
 use crate::clock::{Micros, Span};
 use crate::limit::{Algorithm, Rule};
@@ -13,7 +15,8 @@ const MAX_AT_ONCE: usize = 1_000_000;
 
 pub(super) enum Gauge {
     Sliding {
-        uses: VecDeque<(Micros, u64)>,
+        /// Most clients have few, and a list on the heap would cost each request a cache miss.
+        uses: SmallVec<[(Micros, u64); 4]>,
         units: u64,
     },
     Fixed {
@@ -34,7 +37,7 @@ impl Gauge {
     pub fn new(rule: &Rule) -> Self {
         match rule.algorithm() {
             Algorithm::SlidingWindow | Algorithm::SlidingLog => {
-                Self::Sliding { uses: VecDeque::new(), units: 0 }
+                Self::Sliding { uses: SmallVec::new(), units: 0 }
             }
             Algorithm::FixedWindow => Self::Fixed { closes: Micros(0), units: 0 },
             Algorithm::TokenBucket => Self::Bucket { owed: 0, at: Micros(0) },
@@ -47,16 +50,17 @@ impl Gauge {
         let (amount, period) = (rule.rate().amount, rule.rate().period);
         match self {
             Self::Sliding { uses, units } => {
-                while let Some((_, old)) = uses.pop_front_if(|(at, _)| *at + period <= now) {
+                let expired = uses.iter().take_while(|(at, _)| *at + period <= now).count();
+                for (_, old) in uses.drain(..expired) {
                     *units = units.saturating_sub(old);
                 }
                 let slice = |at: Micros| at.0 / (period.as_micros() / SLICES).max(1);
                 let is_full = uses.len() >= MAX_EXACT;
-                match uses.back_mut() {
+                match uses.last_mut() {
                     Some((at, sum)) if *at == now || is_full && slice(*at) == slice(now) => {
                         (*at, *sum) = (now, sum.saturating_add(cost));
                     }
-                    _ => uses.push_back((now, cost)),
+                    _ => uses.push((now, cost)),
                 }
                 *units = units.saturating_add(cost);
                 *units

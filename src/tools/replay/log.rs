@@ -9,6 +9,7 @@ use flate2::read::MultiGzDecoder;
 use http::HeaderName;
 use http::header::{AUTHORIZATION, COOKIE};
 use indicatif::ProgressBar;
+use memchr::memchr;
 
 use super::lines::{Entry, Format, Line};
 use super::record::{Record, Wanted, header_of};
@@ -143,12 +144,7 @@ impl Log {
         self.fields.duration
     }
 
-    /// The next request, which takes `buffer` for its text.
-    pub fn next(
-        &mut self,
-        wanted: &Wanted,
-        mut buffer: String,
-    ) -> Result<Option<Record>, ReplayError> {
+    pub fn next(&mut self, wanted: &Wanted) -> Result<Option<Record>, ReplayError> {
         loop {
             let read = self.read_line();
             if read.map_err(|cause| ReplayError::Read { log: self.name.clone(), cause })? == 0 {
@@ -156,9 +152,9 @@ impl Log {
             }
             self.lines += 1;
             let line = Some(&self.line).filter(|line| line.len() <= MAX_LINE);
-            match line.and_then(|line| self.format.parse(line)) {
+            match line.and_then(|line| self.format.skim(line, wanted.has_headers())) {
                 Some(Line::Request(entry)) => {
-                    if let Some(record) = Record::new(&entry, wanted, std::mem::take(&mut buffer)) {
+                    if let Some(record) = Record::new(&entry, wanted) {
                         return Ok(Some(record));
                     }
                 }
@@ -176,6 +172,12 @@ impl Log {
     /// Keeps one byte more than a line may have, and skips the rest.
     fn read_line(&mut self) -> io::Result<usize> {
         self.line.clear();
+        // Nearly every line is in the buffer whole, where this finds its end much sooner.
+        if let Some(end) = memchr(b'\n', self.input.buffer()) {
+            self.line.extend_from_slice(&self.input.buffer()[..=end]);
+            self.input.consume(self.line.len());
+            return Ok(self.line.len());
+        }
         let read = (&mut self.input).take(MAX_LINE as u64 + 1).read_until(b'\n', &mut self.line)?;
         if read > MAX_LINE && !self.line.ends_with(b"\n") {
             self.input.skip_until(b'\n')?;

@@ -66,7 +66,7 @@ pub fn replay(
     let mut run = Run::start(config, &feed.policy)?;
     let mut merge = Merge::new(logs, &feed.wanted);
     while let Some(record) = merge.next()? {
-        run.request(record);
+        run.request(&record);
     }
     let mut report = Report { policy: config.name.clone(), logs: names, ..run.finish() };
     merge.account(&mut report);

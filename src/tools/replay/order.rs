@@ -1,6 +1,7 @@
 //! Merges logs into one stream in order of time, holding back only the last few minutes.
 
 use std::cmp::Reverse;
+use std::collections::binary_heap::PeekMut;
 use std::collections::{BTreeMap, BinaryHeap, VecDeque};
 
 use super::log::Log;
@@ -19,8 +20,6 @@ pub(super) struct Merge<'a> {
     open: BinaryHeap<Reverse<(Micros, usize)>>,
     wanted: &'a Wanted,
     held: Held,
-    /// The last that was handed out. Its buffer serves the next that is read.
-    current: Record,
     now: Micros,
     late: u64,
     too_late: u64,
@@ -43,7 +42,6 @@ impl<'a> Merge<'a> {
             },
             logs,
             wanted,
-            current: Record::default(),
             now: Micros(0),
             late: 0,
             too_late: 0,
@@ -52,7 +50,7 @@ impl<'a> Merge<'a> {
     }
 
     /// The next request. Times never go back.
-    pub fn next(&mut self) -> Result<Option<&Record>, ReplayError> {
+    pub fn next(&mut self) -> Result<Option<Record>, ReplayError> {
         loop {
             let reached = self.open.peek().map(|Reverse((reached, _))| *reached);
             let is_due = |first| reached.is_none_or(|reached| first + WINDOW < reached);
@@ -62,17 +60,16 @@ impl<'a> Merge<'a> {
                 continue;
             }
             self.was_full |= is_full;
-            let Some(record) = self.held.pop() else { return Ok(None) };
-            self.held.recycle(std::mem::replace(&mut self.current, record));
+            let Some(mut record) = self.held.pop() else { return Ok(None) };
             // Crowding such lines into the present would invent a burst.
-            if self.current.at + WINDOW < self.now {
+            if record.at + WINDOW < self.now {
                 self.too_late += 1;
                 continue;
             }
-            self.late += u64::from(self.current.at < self.now);
-            self.now = self.now.max(self.current.at);
-            self.current.at = self.now;
-            return Ok(Some(&self.current));
+            self.late += u64::from(record.at < self.now);
+            self.now = self.now.max(record.at);
+            record.at = self.now;
+            return Ok(Some(record));
         }
     }
 
@@ -80,14 +77,14 @@ impl<'a> Merge<'a> {
         let Some(mut behind) = self.open.peek_mut() else { return Ok(()) };
         let Reverse((_, place)) = *behind;
         let log = &mut self.logs[place];
-        match log.next(self.wanted, self.held.spare.pop().unwrap_or_default())? {
+        match log.next(self.wanted)? {
             Some(record) => {
                 // The earlier of two lines, so that one with a wild date does not end the wait.
                 let before = std::mem::replace(&mut log.latest, record.at);
                 *behind = Reverse((before.min(record.at), place));
                 self.held.push(place, record);
             }
-            None => drop(std::collections::binary_heap::PeekMut::pop(behind)),
+            None => drop(PeekMut::pop(behind)),
         }
         Ok(())
     }
@@ -113,13 +110,9 @@ struct Held {
     /// The first time of each queue that is not empty.
     firsts: BinaryHeap<Reverse<(Micros, usize)>>,
     weight: usize,
-    spare: Vec<String>,
 }
 
 impl Held {
-    const MAX_SPARE: usize = 1 << 14;
-    const MAX_SPARE_SIZE: usize = 512;
-
     fn first(&self) -> Option<Micros> {
         self.firsts.peek().map(|Reverse((at, _))| *at)
     }
@@ -145,13 +138,6 @@ impl Held {
         }
         self.weight -= record.weight();
         Some(record)
-    }
-
-    fn recycle(&mut self, record: Record) {
-        let buffer = record.into_buffer();
-        if self.spare.len() < Self::MAX_SPARE && buffer.capacity() <= Self::MAX_SPARE_SIZE {
-            self.spare.push(buffer);
-        }
     }
 }
 

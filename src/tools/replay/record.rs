@@ -1,12 +1,13 @@
 //! What is kept of a log's entry while it waits for its turn: only what the policy can read.
 
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::IpAddr;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use http::header::{AUTHORIZATION, COOKIE};
 use http::{HeaderName, HeaderValue, Method, Request, Uri};
 use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
+use smallvec::SmallVec;
 
 use super::lines::Entry;
 use crate::clock::{Micros, Span};
@@ -17,6 +18,9 @@ const MAX_DURATION: Span = Span::secs(86_400);
 /// What a log's target may hold, and a URI may not.
 const NOT_IN_URIS: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
 
+/// Most lie in the record itself. On the heap they would have left the cache by their turn.
+type Text = SmallVec<[u8; 48]>;
+
 pub(super) struct Record {
     pub at: Micros,
     pub ip: IpAddr,
@@ -24,12 +28,12 @@ pub(super) struct Record {
     pub response: Response,
     /// Only for a policy that reads more than the address, method, host and path.
     pub head: Option<Box<Request<String>>>,
-    /// The host, and then the path.
-    text: String,
+    /// The host, and then the path, in UTF-8.
+    text: Text,
     host_length: usize,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(super) struct Response {
     pub status: u16,
     pub bytes: u64,
@@ -38,10 +42,12 @@ pub(super) struct Response {
 }
 
 impl Record {
-    /// `text` is a buffer to use again. `None` if the entry's method is none.
-    pub fn new(entry: &Entry, wanted: &Wanted, mut text: String) -> Option<Self> {
-        text.clear();
-        append(&mut text, entry.host.as_deref().unwrap_or_default());
+    /// `None` if the entry's method is none.
+    pub fn new(entry: &Entry, wanted: &Wanted) -> Option<Self> {
+        let mut text = Text::new();
+        if let Some(host) = &entry.host {
+            append(&mut text, host);
+        }
         let host_length = text.len();
         let query = memchr::memchr(b'?', &entry.target).unwrap_or(entry.target.len());
         append(&mut text, &entry.target[..query]);
@@ -58,11 +64,11 @@ impl Record {
     }
 
     pub fn host(&self) -> Option<&str> {
-        self.text.get(..self.host_length).filter(|host| !host.is_empty())
+        str::from_utf8(self.text.get(..self.host_length).filter(|host| !host.is_empty())?).ok()
     }
 
     pub fn path(&self) -> &str {
-        self.text.get(self.host_length..).unwrap_or_default()
+        self.text.get(self.host_length..).and_then(|path| str::from_utf8(path).ok()).unwrap_or("")
     }
 
     /// About the memory that it takes, in bytes.
@@ -72,32 +78,15 @@ impl Record {
             let target = head.uri().path_and_query().map_or(0, |target| target.as_str().len());
             size_of_val(&**head) + headers + target
         });
-        size_of::<Self>() + self.text.capacity() + self.method.as_str().len() + head
-    }
-
-    pub fn into_buffer(self) -> String {
-        self.text
+        let text = if self.text.spilled() { self.text.capacity() } else { 0 };
+        size_of::<Self>() + text + self.method.as_str().len() + head
     }
 }
 
-impl Default for Record {
-    fn default() -> Self {
-        Self {
-            at: Micros(0),
-            ip: Ipv4Addr::UNSPECIFIED.into(),
-            method: Method::GET,
-            response: Response::default(),
-            head: None,
-            text: String::new(),
-            host_length: 0,
-        }
-    }
-}
-
-fn append(text: &mut String, bytes: &[u8]) {
-    match str::from_utf8(bytes) {
-        Ok(sound) => text.push_str(sound),
-        Err(_) => text.extend(percent_encode(bytes, NOT_IN_URIS)),
+fn append(text: &mut Text, bytes: &[u8]) {
+    match bytes.is_ascii() || str::from_utf8(bytes).is_ok() {
+        true => text.extend_from_slice(bytes),
+        false => text.extend(percent_encode(bytes, NOT_IN_URIS).flat_map(str::bytes)),
     }
 }
 
@@ -123,6 +112,10 @@ impl Wanted {
         wanted.headers.sort_by(|a, b| a.as_str().cmp(b.as_str()));
         wanted.headers.dedup();
         wanted
+    }
+
+    pub fn has_headers(&self) -> bool {
+        !self.headers.is_empty()
     }
 
     fn head(&self, entry: &Entry) -> Option<Box<Request<String>>> {

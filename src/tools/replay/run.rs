@@ -91,13 +91,17 @@ impl<'a> Run<'a> {
     /// What the request is charged, which is noted as its clients' demand.
     fn charges(&mut self, record: &Record) -> Result<Charges, Problem> {
         let (config, policy) = (self.config, self.policy);
-        let mut routing = policy.route(&record.method, record.host(), record.path())?;
-        if policy.telling().is_usage_path(routing.resolved_path().unwrap_or(record.path())) {
+        let path = record.path();
+        let mut routing = policy.route(&record.method, record.host(), path)?;
+        if policy.telling().is_usage_path(routing.resolved_path().unwrap_or(path)) {
             routing = Routing::default();
         }
-        let chosen = policy.choose_route(&routing, &LogFacts::new(record, config, &routing))?;
-        let routing = chosen.as_ref().unwrap_or(&routing);
-        let facts = LogFacts::new(record, config, routing);
+        let facts = LogFacts::new(record, config, &routing);
+        let chosen = policy.choose_route(&routing, &facts)?;
+        let (routing, facts) = match &chosen {
+            Some(chosen) => (chosen, LogFacts::new(record, config, chosen)),
+            None => (&routing, facts),
+        };
         if facts.is_preflight() && policy.telling().cors.is_some() {
             return Ok(Charges::new());
         }

@@ -45,7 +45,7 @@ impl Calendar {
     }
 }
 
-pub fn parse<'a>(line: &'a [u8], calendar: &mut Calendar) -> Option<Line<'a>> {
+pub fn parse<'a>(line: &'a [u8], calendar: &mut Calendar, needs_headers: bool) -> Option<Line<'a>> {
     // A user's name can hold spaces and brackets but no bare quote, so it cannot fake this.
     let (head, rest) = memchr_iter(b'"', line).find_map(|quote| {
         let (head, rest) = line.split_at_checked(quote)?;
@@ -56,7 +56,7 @@ pub fn parse<'a>(line: &'a [u8], calendar: &mut Calendar) -> Option<Line<'a>> {
     let at = calendar.read(stamp)?;
     let (request, rest) = quoted(rest)?;
     let (status, rest) = word(rest);
-    let (bytes, mut rest) = word(rest);
+    let (bytes, rest) = word(rest);
     let status = u16::try_from(number_or_dash(status)?).ok()?;
     let bytes = number_or_dash(bytes)?;
 
@@ -69,14 +69,6 @@ pub fn parse<'a>(line: &'a [u8], calendar: &mut Calendar) -> Option<Line<'a>> {
         return Some(Line::NoRequest);
     }
 
-    let mut headers = Headers::new();
-    for name in ["referer", "user-agent"] {
-        let Some((value, after)) = quoted(rest) else { break };
-        if let Some(value) = present(value.text()) {
-            headers.push((name.as_bytes().into(), value));
-        }
-        rest = after;
-    }
     let entry = Entry {
         at,
         ip,
@@ -88,9 +80,22 @@ pub fn parse<'a>(line: &'a [u8], calendar: &mut Calendar) -> Option<Line<'a>> {
         status,
         bytes,
         duration: None,
-        headers,
+        headers: if needs_headers { headers(rest) } else { Headers::new() },
     };
     Some(entry.into_line())
+}
+
+/// What the combined format adds to the common one.
+fn headers(mut rest: &[u8]) -> Headers<'_> {
+    let mut headers = Headers::new();
+    for name in ["referer", "user-agent"] {
+        let Some((value, after)) = quoted(rest) else { break };
+        if let Some(value) = present(value.text()) {
+            headers.push((name.as_bytes().into(), value));
+        }
+        rest = after;
+    }
+    headers
 }
 
 type Origin<'a> = (Option<&'a [u8]>, IpAddr, &'a [u8]);

@@ -73,17 +73,23 @@ impl Format {
         json.find(|format| matches!(format.clone().parse(line), Some(Line::Request(_)))).or_else(
             || {
                 let mut calendar = combined::Calendar::default();
-                combined::parse(trimmed(line), &mut calendar).map(|_| Self::Combined(calendar))
+                combined::parse(trimmed(line), &mut calendar, false)
+                    .map(|_| Self::Combined(calendar))
             },
         )
     }
 
     /// `None` if the line cannot be read. It may still have its line ending.
     pub fn parse<'a>(&mut self, line: &'a [u8]) -> Option<Line<'a>> {
+        self.skim(line, true)
+    }
+
+    /// As [`parse`](Self::parse), but it may save time by leaving out headers that nobody needs.
+    pub(super) fn skim<'a>(&mut self, line: &'a [u8], needs_headers: bool) -> Option<Line<'a>> {
         let line = trimmed(line);
         match self {
             _ if line.is_empty() => Some(Line::NoRequest),
-            Self::Combined(calendar) => combined::parse(line, calendar),
+            Self::Combined(calendar) => combined::parse(line, calendar, needs_headers),
             Self::Tollgate => own::parse(line),
             Self::Caddy => caddy::parse(line),
             Self::Traefik => traefik::parse(line),
@@ -120,8 +126,9 @@ impl<'a> Entry<'a> {
 
 /// An address without its zone, and IPv4 as such where a dual-stack socket mapped it.
 fn address(text: &[u8]) -> Option<IpAddr> {
-    let bare = text.split(|&byte| byte == b'%').next()?;
-    Some(str::from_utf8(bare).ok()?.parse::<IpAddr>().ok()?.to_canonical())
+    let text = str::from_utf8(text).ok()?;
+    let address: IpAddr = text.parse().ok().or_else(|| text.split_once('%')?.0.parse().ok())?;
+    Some(address.to_canonical())
 }
 
 /// Servers write a dash or nothing for a value that they do not have.
