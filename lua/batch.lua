@@ -1,14 +1,18 @@
 -- Runs a batch of ops in their order: one TIME, one MGET, and one write for each key that changed.
 -- src/store/redis/wire.rs packs the arguments and reads the reply.
 --   ARGV[1]  deadline, the time to use in place of Redis's (or 0), grace; then the rules
---   ARGV[2]  the charges, op after op. Each has: verb, how many more its op has, rule, key, cost, owner, at
+--   ARGV[2]  the charges, op after op. Each has: verb, rule, key, cost; then owner and at, unless it
+--            admits to a string. An Admit has its charges last first, and all but one as ADMIT_TOO
 --   ARGV[3]  this batch's serial number, which KEYS[1] keeps for ARGV[4] seconds as a receipt
---   reply    the time; then, unless the deadline had passed, a byte and the verdicts
+--   reply    numbers: the time; then, unless the deadline had passed, 1 and the verdicts. One that
+--            allows is remaining, reset. Any other has its negated outcome and retry before those
 
-local HEAD, RULE, CHARGE, VERDICT = "<ddd", "<BBBBBdddddd", "<BHHHddd", "<Bddd"
+local CHARGE, DETAILS = "<BHHd", "<dd"
+local ADMIT_TOO, ADMIT, PEEK = 0, 1, 2
 
+local head, charges = ARGV[1], ARGV[2]
 local deadline, offset
-deadline, now, grace, offset = unpack_from(HEAD, ARGV[1])
+deadline, now, grace, offset = unpack_from("<ddd", head)
 if now == 0 then
   local time = call("TIME")
   now = time[1] * SECOND + time[2]
@@ -19,82 +23,120 @@ if now == 0 then
 end
 
 local rules, built = {}, {}
-while offset <= #ARGV[1] do
-  local code, keys, binds, bans_on_refusal, counts, amount, period, capacity, ban_span, closes, closes_next, next =
-    unpack_from(RULE, ARGV[1], offset)
-  offset = next
+while offset <= #head do
+  local code, keys, binds, bans_on_refusal, counts, amount, period, capacity, ban, closes, closes_next, next =
+    unpack_from("<BBBBBdddddd", head, offset)
   local algorithm = built[code] or algorithms[code]()
-  built[code] = algorithm
+  built[code], offset = algorithm, next
   rules[#rules + 1] = {
-    amount = amount, period = period, capacity = capacity, ban = ban_span, keys = keys,
+    amount = amount, period = period, capacity = capacity, ban = ban, keys = keys,
     closes = closes, closes_next = closes_next,
     binds = binds == 1, bans_on_refusal = bans_on_refusal == 1, counts = counts == 1, slots = code == 5,
-    open = algorithm.open, wait_for = algorithm.wait_for, take = algorithm.take,
-    give_back = algorithm.give_back, close = algorithm.close,
+    try = algorithm.try, wait_for = algorithm.wait_for, take = algorithm.take, close = algorithm.close,
   }
 end
 
 -- The first write, so that a Redis that is full or read-only refuses before anything has changed.
 call("SET", KEYS[1], ARGV[3], "EX", ARGV[4])
 
-local found = call("MGET", unpack(KEYS))
+found = call("MGET", unpack(KEYS))
 stored = { unpack(found) }
 
-local charges, size = ARGV[2], #ARGV[2]
-local reply, replies = { pack("<dB", now, 1) }, 1
+local reply, replied = { now, 1, 0, 0 }, 2
+local verbs
 
--- Whether each binding charge of an op would be allowed, from the one at `from` on.
-local function all_allow(from)
-  repeat
-    local _, more, rule, index, cost, _, _, next = unpack_from(CHARGE, charges, from)
-    rule, from = rules[rule], next
-    if rule.binds and not (fits(rule, index, cost) and banned_for(rule, index) == 0) then
-      return false
-    end
-  until more == 0
-  return true
+local function check(index, rule, cost, starts_ban)
+  verbs = verbs or build_verbs()
+  if starts_ban then
+    verbs.ban(index, rule)
+  end
+  local outcome, remaining, reset, retry = verbs.check(index, rule, cost)
+  if outcome > 0 then
+    reply[replied + 1], reply[replied + 2], replied = -outcome, retry, replied + 2
+  end
+  return remaining, reset
 end
 
--- Carried from one charge of an op to the next.
-local first, admitted = true, true
+-- Tries a charge, then the rest of its op, and takes it only if they all let the request in.
+-- Returns whether they do, and where the next op starts.
+local function admit(admitted, verb, rule, index, cost, position)
+  rule = rules[rule]
+  local take, capacity, owner = rule.take, rule.capacity, nil
+  if take then
+    owner = unpack_from(DETAILS, charges, position)
+    position = position + 16
+  end
+  local used, reset, text, expiry, front = rule.try(index, rule, cost, now)
+  local allowed = used <= capacity and (rule.ban == 0 or banned_for(index, rule) == 0)
+  if not allowed and rule.binds then
+    admitted = false
+  end
+  if verb ~= ADMIT then
+    admitted, position = admit(admitted, unpack_from(CHARGE, charges, position))
+  end
 
-local position = 1
-while position <= size do
-  local verb, more, rule, index, cost, owner, at, next = unpack_from(CHARGE, charges, position)
-  local outcome, remaining, reset, retry
-  if verb == ADMIT then
-    if first then
-      admitted = more == 0 or all_allow(next)
-    end
-    admitted, outcome, remaining, reset, retry = admit(rules[rule], index, cost, owner, admitted)
-  elseif verb == PEEK then
-    outcome, remaining, reset, retry = check(rules[rule], index, cost)
+  local remaining = capacity - used
+  if not (admitted and allowed and cost > 0) then
+    remaining, reset = check(index, rule, cost, not allowed and rule.bans_on_refusal)
+  elseif take then
+    used = take(index, rule, cost, now, owner)
+    remaining, reset = capacity - used, rule.wait_for(index, rule, used - 1)
   else
-    perform(verb, rules[rule], index, cost, owner, at)
+    stored[index] = text
+    if expiry then
+      expiries[index] = expiry
+    end
+    if front then
+      fronts[index] = front
+    end
   end
-  if outcome then
-    replies = replies + 1
-    reply[replies] = pack(VERDICT, outcome, remaining, reset, retry)
+  local last = replied + 2
+  reply[last - 1] = remaining
+  reply[last], replied = reset, last
+  return admitted, position
+end
+
+local position, size, _ = 1, #charges
+while position <= size do
+  local verb, rule, index, cost, next = unpack_from(CHARGE, charges, position)
+  if verb == ADMIT or verb == ADMIT_TOO then
+    _, position = admit(true, verb, rule, index, cost, next)
+  elseif verb == PEEK then
+    local remaining, reset = check(index, rules[rule], cost)
+    reply[replied + 1], reply[replied + 2], replied, position = remaining, reset, replied + 2, next + 16
+  else
+    local owner, at
+    owner, at, position = unpack_from(DETAILS, charges, next)
+    verbs = verbs or build_verbs()
+    verbs.perform(verb, index, rules[rule], cost, owner, at)
   end
-  position, first = next, more == 0
 end
 
 for _, algorithm in pairs(built) do
-  algorithm.close()
-end
-
--- A new key gets its value and its expiry from one command, so none is ever left without.
-for index in pairs(changes) do
-  local key, value = KEYS[index], stored[index]
-  if not value then
-    call("DEL", key)
-  elseif expiries[index] then
-    call("SET", key, value, "EX", seconds_until(expiries[index]))
-  elseif #value == #found[index] then
-    call("SETRANGE", key, "0", value)
-  else
-    call("SET", key, value, "KEEPTTL")
+  if algorithm.close then
+    algorithm.close()
   end
 end
 
-return table.concat(reply)
+-- A new key gets its value and its expiry from one command, so none is ever left without.
+local names = KEYS
+for index = 2, #names do
+  local text, before = stored[index], found[index]
+  if text ~= before then
+    local front, expiry = fronts[index], expiries[index]
+    if not text then
+      call("DEL", names[index])
+    elseif expiry then
+      call("SET", names[index], front and front .. text or text, "EX", seconds_until(expiry))
+    else
+      text = front and front .. text or text
+      if #text == #before then
+        call("SETRANGE", names[index], "0", text)
+      else
+        call("SET", names[index], text, "KEEPTTL")
+      end
+    end
+  end
+end
+
+return pack("<" .. string.rep("d", replied), unpack(reply, 1, replied))

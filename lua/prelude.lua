@@ -1,44 +1,42 @@
 -- The batch script is this file, algorithms/*.lua, verbs.lua and batch.lua, joined in that order.
 -- It mirrors src/limit/. Every number is a whole one below 2^53, and times are microseconds.
+--
+-- Redis runs all of it anew for each call, and a closure or a call costs as much as ten lines of
+-- arithmetic. So what a batch may not need is built when it does, and the way of an admitted
+-- charge has few calls.
 
-local call, pack, unpack_from, sub = redis.call, struct.pack, struct.unpack, string.sub
-local floor, min, max = math.floor, math.min, math.max
+local call, pack, unpack_from = redis.call, struct.pack, struct.unpack
 
 local SECOND = 1000000
-local CENTURY = 36500 * 86400 * SECOND
 
 -- Set once by batch.lua. `grace` is added to every expiry, in seconds.
 local now, grace
 
--- By a key's index: its string, or false; whether that has changed; and its new expiry, if it needs one.
-local stored
-local changes, expiries = {}, {}
+-- By a key's index: its string as it was found and as it is to be, or false; what goes in front of
+-- that, once a long string has been cut in two; and until when to keep it, if that has changed.
+local found, stored
+local fronts, expiries = {}, {}
 
--- Notes that a key has changed, and matters until `needed`. Returns until when Redis will keep it.
--- A write that leaves the expiry alone costs half as much, so an expiry is set with a little to spare,
--- and each string says what it was `kept` until.
-local function keep(index, needed, kept)
-  changes[index] = true
-  if needed > kept then
-    kept = needed + SECOND
-    expiries[index] = kept
-  end
-  return kept
-end
-
--- Each entry builds one algorithm, so that a batch pays only for those that it uses. An algorithm
--- has one budget open at a time, in its locals, since a table for each would double the cost.
---   open(index, rule)              closes the last, reads this one as of now, and returns its units in use
---   wait_for(level)                how long until no more than `level` are
---   take(count, at, owner)         returns the units in use
---   give_back(count, at, owner)
---   close()                        keeps what has changed
--- A key that holds anything unexpected counts as untouched, and is replaced.
+-- Each entry builds one algorithm. A key that holds anything unexpected counts as untouched.
+--
+--   try(index, rule, count, at)    the units in use, had `count` been taken at `at`, or a negative
+--                                  one handed back. It takes nothing
+--   wait_for(index, rule, level)   how long until no more than `level` units are in use
+--
+-- Where the budget is a string, `try` goes on to say how long until a unit comes back, and what to
+-- store to make it so: the string, or nil if it stays; its new expiry, if it needs one; its front.
+-- A write that leaves the expiry alone costs half as much, so an expiry has a second to spare, and
+-- each string says what it is `kept` until.
+--
+-- Where it is a sorted set, there are also:
+--
+--   take(index, rule, count, at, owner)   makes it so
+--   close()                               finishes the writes
 local algorithms = {}
 
 -- Lua and some versions of Redis would write large numbers rounded, or as 1e+8.
 local function digits(number)
-  return string.format("%.0f", number)
+  return string.format("%d", number)
 end
 
 -- Whole seconds, so that the keys of a batch share a few strings.
@@ -65,4 +63,14 @@ local function call_on_set(command, key, ...)
   end
   call("DEL", key)
   return call(command, key, ...)
+end
+
+-- Stored: tag 6, its end. Its key follows that of the usage.
+local function banned_for(index, rule)
+  local text = rule.ban > 0 and stored[index + 1]
+  if not text or #text ~= 8 then
+    return 0
+  end
+  local tag, ends = unpack_from("<BI7", text)
+  return tag == 6 and ends > now and ends - now or 0
 end

@@ -43,10 +43,14 @@ algorithms[4] = function()
     return used
   end
 
-  local function wait_for(level)
-    local left, from = used, "0"
+  local function try(index, rule, count)
+    return open(index, rule) + count
+  end
+
+  local function wait_for(index, rule, level)
+    local left, from = open(index, rule), "0"
     repeat
-      local uses = call("ZRANGEBYSCORE", key, from, "+inf", "LIMIT", "0", digits(min(left - level, PAGE)))
+      local uses = call("ZRANGEBYSCORE", key, from, "+inf", "LIMIT", "0", digits(math.min(left - level, PAGE)))
       for _, use in ipairs(uses) do
         local at, units = unpack_from(USE, use)
         left = left - units
@@ -60,14 +64,15 @@ algorithms[4] = function()
   end
 
   -- A negative count hands units back, as far as there are any at that time.
-  local function take(count, at)
+  local function take(index, rule, count, at)
+    open(index, rule)
     local score, before = digits(at), 0
     local found = call("ZRANGEBYSCORE", key, score, score)[1]
     if found then
       before = select(2, unpack_from(USE, found))
       call("ZREM", key, found)
     end
-    local after = max(before + count, 0)
+    local after = math.max(before + count, 0)
     if after > 0 then
       call("ZADD", key, score, pack(USE, at, after))
     end
@@ -75,9 +80,5 @@ algorithms[4] = function()
     return used
   end
 
-  local function give_back(count, at)
-    take(-count, at)
-  end
-
-  return { open = open, wait_for = wait_for, take = take, give_back = give_back, close = close }
+  return { try = try, wait_for = wait_for, take = take, close = close }
 end

@@ -1,113 +1,116 @@
 -- Each unit comes back one period after its use.
 -- Stored: the uses (at, units), oldest first; their sum; kept; tag 1.
--- They stay packed, and a request unpacks only the two ends.
+--
+-- Lua hashes every string that it makes. So the uses stay packed, a request unpacks only the two
+-- ends, and once a batch has changed a window, all uses but the newest stay apart as its front.
 algorithms[1] = function()
   local USE, USE_SIZE = "<I7I7", 14
-  local TAIL, TAIL_SIZE, TAG = "<I7I7I7I7B", 29, 1
+  local TAIL, TAIL_SIZE = "<I7I7I7I7B", 29
   local MAX_USES, SLICES = 128, 64
+  local sub = string.sub
 
-  local index, rule, changed, used, kept
-  -- The uses are those in text[from..to], then the newest. While it is `packed`, it follows in `text`.
-  local text, from, to, newest, newest_units, packed
-  -- When the first of text[from..to] was.
-  local oldest
-
-  local function same_slice(a, b)
-    local slice = (rule.period - rule.period % SLICES) / SLICES
+  local function same_slice(a, b, period)
+    local slice = (period - period % SLICES) / SLICES
     return a - a % slice == b - b % slice
   end
 
-  local function joins(before, at)
-    return before == at or (rule.capacity > MAX_USES and same_slice(before, at))
-  end
-
-  -- The rare changes, those that are not at the end, work on all uses as one string.
-  local function all_uses()
-    return sub(text, from, to) .. pack(USE, newest, newest_units)
-  end
-
-  local function set_uses(uses)
-    text, from, to, newest, newest_units, packed = uses, 1, 0, 0, 0, true
-    if #uses > 0 then
-      oldest, to = unpack_from(USE, uses), #uses - USE_SIZE
-      newest, newest_units = unpack_from(USE, uses, to + 1)
-    end
-  end
-
-  -- The offset of the first use at or after `at`. It is usually recent, so look from the end.
-  local function offset_of(uses, at)
-    local offset = #uses + 1
-    while offset > 1 and unpack_from(USE, uses, offset - USE_SIZE) >= at do
+  -- The rare changes, those that are not at the end, work on all uses as one string. Returns that,
+  -- and by how much its sum has changed.
+  local function amend(uses, rule, count, at)
+    -- Of the first use after `at`, or for a refund the first at or after it. It is usually recent.
+    local offset, time = #uses + 1, count < 0 and at or at + 1
+    while offset > 1 and unpack_from(USE, uses, offset - USE_SIZE) >= time do
       offset = offset - USE_SIZE
     end
-    return offset
-  end
-
-  local function take_earlier(count, at)
-    local uses = all_uses()
-    local after = offset_of(uses, at + 1)
-    local stay = after - 1
+    if count < 0 then
+      local charged, units, rest = unpack_from(USE, uses, offset)
+      count = same_slice(charged, at, rule.period) and math.max(count, -units) or 0
+      local left = units + count > 0 and pack(USE, charged, units + count) or ""
+      return sub(uses, 1, offset - 1) .. left .. sub(uses, rest), count
+    end
+    local stay, sum = offset - 1, count
     if stay > 0 then
-      local before, units = unpack_from(USE, uses, after - USE_SIZE)
-      if joins(before, at) then
-        stay, count = stay - USE_SIZE, count + units
+      local before, units = unpack_from(USE, uses, offset - USE_SIZE)
+      if before == at or (rule.capacity > MAX_USES and same_slice(before, at, rule.period)) then
+        stay, sum = stay - USE_SIZE, count + units
       end
     end
-    set_uses(sub(uses, 1, stay) .. pack(USE, at, count) .. sub(uses, after))
+    return sub(uses, 1, stay) .. pack(USE, at, sum) .. sub(uses, offset), count
   end
 
-  local function join_slices()
-    local uses, joined, last, sum = all_uses(), {}, nil, 0
+  local function join_slices(uses, period)
+    local joined, last, sum = {}, nil, 0
     for offset = 1, #uses, USE_SIZE do
       local at, units = unpack_from(USE, uses, offset)
-      local same = last and same_slice(last, at)
+      local same = last and same_slice(last, at, period)
       last, sum = at, units + (same and sum or 0)
       joined[#joined + (same and 0 or 1)] = pack(USE, at, sum)
     end
-    set_uses(table.concat(joined))
+    return table.concat(joined)
   end
 
-  local function close()
-    if changed then
-      kept = keep(index, newest + rule.period, kept)
-      stored[index] = newest_units > 0 and sub(text, from, to) .. pack(TAIL, newest, newest_units, used, kept, TAG)
-    end
-    index, changed = nil, false
-  end
-
-  local function open(wanted, by)
-    if wanted == index then
-      rule = by
-      return used
-    end
-    close()
-    index, rule, text, from, packed = wanted, by, stored[wanted] or "", 1, true
-    to = #text - TAIL_SIZE
-    local cutoff, tag = now - by.period, nil
+  local function try(index, rule, count, at)
+    local text, front, period = stored[index] or "", fronts[index], rule.period
+    local cutoff, from, to = now - period, 1, #text - TAIL_SIZE
+    local newest, units, used, kept, tag
     if to >= 0 and to % USE_SIZE == 0 then
-      newest, newest_units, used, kept, tag = unpack_from(TAIL, text, to + 1)
+      newest, units, used, kept, tag = unpack_from(TAIL, text, to + 1)
     end
-    if tag ~= TAG or newest <= cutoff then
-      to, newest, newest_units, used, kept, changed = 0, 0, 0, 0, 0, tag == TAG
+    if tag ~= 1 or newest <= cutoff then
+      if count <= 0 then
+        return 0, 0, false
+      end
+      text, front, to, newest, units, used, kept = "", nil, 0, at, 0, 0, 0
+    elseif front then
+      text, to = front, #front
     end
+
+    -- The uses are those in text[from..to], then the newest.
+    local oldest
     while from < to do
-      local units
-      oldest, units = unpack_from(USE, text, from)
-      if oldest > cutoff then
+      local time, gone = unpack_from(USE, text, from)
+      if time > cutoff then
+        oldest = time
         break
       end
-      from, used, changed = from + USE_SIZE, used - units, true
+      from, used = from + USE_SIZE, used - gone
     end
-    return used
+    if count <= 0 and (at > newest or at <= cutoff) then
+      count = 0
+    end
+
+    if count == 0 and from == 1 then
+      return used
+    elseif count < 0 or (count > 0 and at < newest) or to - from + 1 >= (MAX_USES - 1) * USE_SIZE then
+      local uses = sub(text, from, to) .. pack(USE, newest, units)
+      if count ~= 0 then
+        uses, count = amend(uses, rule, count, at)
+      end
+      if #uses > MAX_USES * USE_SIZE then
+        uses = join_slices(uses, period)
+      elseif #uses == 0 then
+        return 0, 0, false
+      end
+      oldest, front = unpack_from(USE, uses), sub(uses, 1, -USE_SIZE - 1)
+      newest, units = unpack_from(USE, uses, #front + 1)
+    elseif count == 0 or at == newest or (rule.capacity > MAX_USES and same_slice(newest, at, period)) then
+      front = from == 1 and front or sub(text, from, to)
+      newest, units = count > 0 and at or newest, units + count
+    else
+      -- In a string that is still whole, the newest use follows the others.
+      front = front and sub(front, from) .. pack(USE, newest, units) or sub(text, from, to + USE_SIZE)
+      oldest, newest, units = oldest or newest, at, count
+    end
+    used = used + count
+    local expiry = newest + period > kept and newest + period + SECOND
+    return used, (oldest or newest) - cutoff, pack(TAIL, newest, units, used, expiry or kept, 1), expiry, front
   end
 
-  local function wait_for(level)
-    if from < to and level == used - 1 then
-      return oldest + rule.period - now
-    end
-    local left = used
-    for offset = from, to, USE_SIZE do
-      local at, units = unpack_from(USE, text, offset)
+  local function wait_for(index, rule, level)
+    local text, front = stored[index], fronts[index]
+    local newest, _, left = unpack_from(TAIL, text, #text - TAIL_SIZE + 1)
+    for offset = 1, front and #front or #text - TAIL_SIZE, USE_SIZE do
+      local at, units = unpack_from(USE, front or text, offset)
       left = left - units
       if left <= level then
         return at + rule.period - now
@@ -116,38 +119,5 @@ algorithms[1] = function()
     return newest + rule.period - now
   end
 
-  local function take(count, at)
-    used, changed = used + count, true
-    if newest > at then
-      take_earlier(count, at)
-    elseif newest_units == 0 or joins(newest, at) then
-      newest, newest_units, packed = at, newest_units + count, false
-    else
-      if not packed then
-        set_uses(all_uses())
-      end
-      oldest = from < to and oldest or newest
-      to, newest, newest_units, packed = to + USE_SIZE, at, count, false
-    end
-    if to - from + 1 >= MAX_USES * USE_SIZE then
-      join_slices()
-    end
-    return used
-  end
-
-  local function give_back(count, at)
-    if newest < at or at + rule.period <= now then
-      return
-    end
-    local uses = all_uses()
-    local offset = offset_of(uses, at)
-    local charged, units, rest = unpack_from(USE, uses, offset)
-    if same_slice(charged, at) then
-      local left = count < units and pack(USE, charged, units - count) or ""
-      set_uses(sub(uses, 1, offset - 1) .. left .. sub(uses, rest))
-      used, changed = used - min(count, units), true
-    end
-  end
-
-  return { open = open, wait_for = wait_for, take = take, give_back = give_back, close = close }
+  return { try = try, wait_for = wait_for }
 end

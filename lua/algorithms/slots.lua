@@ -26,20 +26,25 @@ algorithms[5] = function()
     return used
   end
 
+  local function try(index, rule, count)
+    return open(index, rule) + count
+  end
+
   -- Nobody knows when a request will end.
   local function wait_for()
     return SECOND
   end
 
-  local function take(_, _, owner)
-    lease_end = lease_end or digits(now + lease)
-    used, renewed = used + call("ZADD", key, lease_end, pack(OWNER, owner)), true
+  local function take(index, rule, count, _, owner)
+    open(index, rule)
+    if count < 0 then
+      used = used - call("ZREM", key, pack(OWNER, owner))
+    else
+      lease_end = lease_end or digits(now + lease)
+      used, renewed = used + call("ZADD", key, lease_end, pack(OWNER, owner)), true
+    end
     return used
   end
 
-  local function give_back(_, _, owner)
-    used = used - call("ZREM", key, pack(OWNER, owner))
-  end
-
-  return { open = open, wait_for = wait_for, take = take, give_back = give_back, close = close }
+  return { try = try, wait_for = wait_for, take = take, close = close }
 end

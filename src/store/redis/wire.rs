@@ -9,12 +9,13 @@ use redis::Cmd;
 use super::backlog::RECEIPT_LIFE;
 use super::keys::Keys;
 use crate::clock::{Micros, Span};
-use crate::limit::{Algorithm, Charge, Op, Outcome, Part, Terms, Verdict, Verdicts};
+use crate::limit::{Algorithm, Charge, Op, Outcome, Part, Terms, Verb, Verdict, Verdicts};
 use crate::units::Rate;
 
 /// Keys outlive their use by this long under a virtual clock, which Redis's expiry cannot follow.
 const VIRTUAL_GRACE: Span = Span::secs(3_600);
-const VERDICT_SIZE: usize = 25;
+/// The verb of a charge that the next one belongs with.
+const ADMIT_TOO: u8 = 0;
 
 /// Whose clock a call goes by.
 #[derive(Clone, Copy, Debug)]
@@ -97,14 +98,26 @@ impl Packer {
     }
 
     pub fn push(&mut self, op: &Op) {
-        for (done, charge) in op.charges.iter().enumerate() {
-            let (rule, key) = (self.rule_number(&charge.terms), self.key_number(charge));
-            let out = &mut self.charges;
-            out.put_u8(op.verb as u8);
-            out.put_u16_le((op.charges.len() - done - 1) as u16);
-            out.put_u16_le(rule);
-            out.put_u16_le(key);
-            put_numbers(out, [charge.cost.min(2 * Rate::MAX_AMOUNT), op.owner.0, op.at.0]);
+        if op.verb != Verb::Admit {
+            return op.charges.iter().for_each(|charge| self.push_charge(op.verb as u8, charge, op));
+        }
+        // The script answers for the charge that it reads last first.
+        for (place, charge) in op.charges.iter().enumerate().rev() {
+            self.push_charge(if place == 0 { Verb::Admit as u8 } else { ADMIT_TOO }, charge, op);
+        }
+    }
+
+    fn push_charge(&mut self, verb: u8, charge: &Charge, op: &Op) {
+        let (rule, key) = (self.rule_number(&charge.terms), self.key_number(charge));
+        let out = &mut self.charges;
+        out.put_u8(verb);
+        out.put_u16_le(rule);
+        out.put_u16_le(key);
+        put_numbers(out, [charge.cost.min(2 * Rate::MAX_AMOUNT)]);
+        let algorithm = charge.terms.rule().algorithm();
+        let is_set = matches!(algorithm, Algorithm::SlidingLog | Algorithm::Concurrent);
+        if is_set || op.verb != Verb::Admit {
+            put_numbers(out, [op.owner.0, op.at.0]);
         }
     }
 
@@ -183,7 +196,7 @@ pub(super) struct Reply<'a> {
 impl<'a> Reply<'a> {
     pub fn read(mut bytes: &'a [u8]) -> Option<Self> {
         let now = Micros(bytes.try_get_f64_le().ok()? as u64);
-        Some(Self { now, ran: bytes.try_get_u8().is_ok(), verdicts: bytes })
+        Some(Self { now, ran: bytes.try_get_f64_le().is_ok(), verdicts: bytes })
     }
 
     /// The verdicts of the next op.
@@ -193,10 +206,14 @@ impl<'a> Reply<'a> {
     }
 
     fn next_verdict(&mut self) -> Option<Verdict> {
-        let mut bytes = self.verdicts.split_off(..VERDICT_SIZE)?;
-        let outcomes = [Outcome::Allowed, Outcome::Exhausted, Outcome::Busy, Outcome::Banned];
-        let outcome = *outcomes.get(usize::from(bytes.get_u8()))?;
-        let [remaining, reset, retry] = [(); 3].map(|()| bytes.get_f64_le());
+        let mut next = || self.verdicts.try_get_f64_le().ok();
+        let (outcome, retry, remaining) = match next()? {
+            -1.0 => (Outcome::Exhausted, next()?, next()?),
+            -2.0 => (Outcome::Busy, next()?, next()?),
+            -3.0 => (Outcome::Banned, next()?, next()?),
+            remaining => (Outcome::Allowed, -1.0, remaining),
+        };
+        let reset = next()?;
         Some(Verdict {
             outcome,
             remaining: remaining as u64,
