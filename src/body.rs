@@ -14,7 +14,13 @@ pin_project_lite::pin_project! {
     pub enum ResponseBody<B> {
         Inner { #[pin] body: B },
         Own { #[pin] body: Full<Bytes> },
-        Watched { #[pin] body: Watched<B> },
+        Watched { #[pin] body: Watched<ResponseBody<B>> },
+    }
+}
+
+impl<B> ResponseBody<B> {
+    pub(crate) fn watched_by(self, watcher: Box<dyn Watcher<Self>>) -> Self {
+        Self::Watched { body: Watched { body: Some(Box::pin(self)), watcher: Some(watcher) } }
     }
 }
 
@@ -60,23 +66,17 @@ impl<B: Body<Data = Bytes>> Body for ResponseBody<B> {
 pub(crate) trait Watcher<B>: Send + Sync {
     /// Says whether there is more to wait for.
     fn saw(&mut self, frame: &Frame<Bytes>) -> bool;
-    fn ended(self: Box<Self>);
-    fn failed(self: Box<Self>);
-    /// Nobody will read `rest`.
-    fn abandoned(self: Box<Self>, rest: Pin<Box<B>>);
+    fn ended(self: Box<Self>) {}
+    fn failed(self: Box<Self>) {}
+    /// Nobody will read the rest.
+    fn abandoned(self: Box<Self>, _rest: Pin<Box<B>>) {}
 }
 
-/// A body whose frames are shown to a limit as they pass. None is held back.
+/// A body whose frames are shown to a watcher as they pass. None is held back.
 pub struct Watched<B> {
     /// Boxed, so that it can outlive its client. It is there until this is dropped.
     body: Option<Pin<Box<B>>>,
     watcher: Option<Box<dyn Watcher<B>>>,
-}
-
-impl<B> Watched<B> {
-    pub(crate) fn new(body: Pin<Box<B>>, watcher: Box<dyn Watcher<B>>) -> Self {
-        Self { body: Some(body), watcher: Some(watcher) }
-    }
 }
 
 impl<B: Body<Data = Bytes>> Body for Watched<B> {

@@ -8,7 +8,6 @@ use std::sync::Arc;
 use http::Extensions;
 use tokio::task::AbortHandle;
 use tower::Layer;
-use tower::layer::util::Identity;
 
 use crate::clock::Clock;
 use crate::config::{self, Config, Overrides};
@@ -50,7 +49,7 @@ impl Limiter {
         // Detached, since the services that this layer makes outlive it.
         let admin = admin.map(|admin| admin.serve(&gateway));
         let admin = admin.map(|(address, task)| (address, task.detach().abort_handle()));
-        Ok(Self { outermost: SnapshotLayer::new(Arc::clone(&gateway)), gateway, admin })
+        Ok(Self { outermost: SnapshotLayer::new(Arc::clone(&gateway), None), gateway, admin })
     }
 
     /// Says where a request has its connection's address, for a server other than axum's.
@@ -83,10 +82,10 @@ impl Limiter {
 }
 
 impl<S> Layer<S> for Limiter {
-    type Service = <Layers<Identity> as Layer<Application<S>>>::Service;
+    type Service = <Layers as Layer<Application<S>>>::Service;
 
     fn layer(&self, inner: S) -> Self::Service {
-        middleware::layers(self.outermost.clone(), Identity::new()).layer(Application(inner))
+        middleware::layers(self.outermost.clone()).layer(Application(inner))
     }
 }
 

@@ -124,7 +124,7 @@ async fn ask(admin: ServerUrl, verb: &str, body: &Value) -> Result<Value, String
     let mut settings = UpstreamSettings::new("admin", admin.clone());
     settings.host = Some(HostHeader::Upstream);
     let upstream = Upstream::new(settings);
-    let response = upstream.send(request.map_err(|error| error.to_string())?, Some(PATIENCE)).await;
+    let response = upstream.send(request.map_err(|error| error.to_string())?, PATIENCE).await;
     let response = response.map_err(|error| {
         format!(
             "no answer from {admin}: {error}\nIs that the `admin` address of a running gateway?"

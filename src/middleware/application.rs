@@ -3,26 +3,32 @@
 use std::task::{Context, Poll};
 
 use futures_util::TryFutureExt as _;
-use futures_util::future::MapOk;
-use http::Response;
+use http::{Request, Response};
 use tower::Service;
 
+use super::{Call, Reply, boxed};
 use crate::body::ResponseBody;
+use crate::identity::ReadAhead;
 
 /// Wraps response bodies in one that can hold the layers' own answers too. tonic's cannot.
 #[derive(Clone, Debug)]
 pub struct Application<S>(pub S);
 
-impl<S: Service<Q, Response = Response<R>>, Q, R> Service<Q> for Application<S> {
+impl<S, B, R> Service<Box<Call<B>>> for Application<S>
+where
+    S: Service<Request<ReadAhead<B>>, Response = Response<R>, Future: Send + 'static>,
+    R: 'static,
+{
     type Response = Response<ResponseBody<R>>;
     type Error = S::Error;
-    type Future = MapOk<S::Future, fn(Response<R>) -> Self::Response>;
+    type Future = Reply<R, S::Error>;
 
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
         self.0.poll_ready(cx)
     }
 
-    fn call(&mut self, request: Q) -> Self::Future {
-        self.0.call(request).map_ok(|response| response.map(|body| ResponseBody::Inner { body }))
+    fn call(&mut self, call: Box<Call<B>>) -> Self::Future {
+        let wrap = |response: Response<R>| response.map(|body| ResponseBody::Inner { body });
+        boxed(|| self.0.call(call.request).map_ok(wrap))
     }
 }

@@ -3,12 +3,8 @@
 //! tower-http's layer is fixed when it is built and answers every `OPTIONS`. This one follows
 //! reloads, and leaves an `OPTIONS` that is no preflight to the API.
 
-use std::future::ready;
-use std::pin::Pin;
-use std::task::{self, Poll};
-
 use bytes::Bytes;
-use futures_util::future::Either;
+use futures_util::TryFutureExt as _;
 use http::header::{
     ACCESS_CONTROL_ALLOW_CREDENTIALS as ALLOW_CREDENTIALS,
     ACCESS_CONTROL_ALLOW_HEADERS as ALLOW_HEADERS, ACCESS_CONTROL_ALLOW_METHODS as ALLOW_METHODS,
@@ -17,9 +13,8 @@ use http::header::{
     ACCESS_CONTROL_REQUEST_METHOD as REQUEST_METHOD, ORIGIN, VARY,
 };
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode};
-use tower::{Layer, Service};
 
-use super::{Checked, Context};
+use super::{Call, Next, Reply, Step, at_once};
 use crate::policy::Cors;
 use crate::problem::{Dialect, Problem};
 
@@ -28,73 +23,20 @@ const PREFLIGHT_LIFE: HeaderValue = HeaderValue::from_static("600");
 
 /// Under a policy with `cors`, answers preflights before they are charged, and gives every other
 /// response the policy's CORS headers in place of its own.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct CorsLayer;
+#[derive(Clone, Copy, Debug)]
+pub struct AllowOrigins;
 
-impl<S> Layer<S> for CorsLayer {
-    type Service = WithCors<S>;
-
-    fn layer(&self, inner: S) -> WithCors<S> {
-        WithCors { inner }
-    }
-}
-
-/// The service that [`CorsLayer`] makes.
-#[derive(Clone, Debug)]
-pub struct WithCors<S> {
-    inner: S,
-}
-
-impl<S, B, R> Service<Request<B>> for WithCors<S>
-where
-    S: Service<Request<B>, Response = Response<R>>,
-    R: From<Bytes>,
-{
-    type Response = S::Response;
-    type Error = S::Error;
-    type Future = Granting<Checked<S::Future>>;
-
-    fn poll_ready(&mut self, cx: &mut task::Context<'_>) -> Poll<Result<(), S::Error>> {
-        self.inner.poll_ready(cx)
-    }
-
-    fn call(&mut self, request: Request<B>) -> Self::Future {
-        let (answer, grant) = match Context::of(&request) {
-            Ok(context) => {
-                let cors = context.snapshot.policy.telling().cors.as_ref();
-                let grant = cors.map(|cors| Grant::new(cors, request.headers()));
-                (grant.as_ref().and_then(|grant| preflight(&request, grant)), grant)
-            }
-            Err(problem) => (Some(problem.answer(Dialect::of(request.headers()))), None),
+impl<B> Step<B> for AllowOrigins {
+    fn call<S: Next<B>>(call: Box<Call<B>>, next: &mut S) -> Reply<S::Body, S::Error> {
+        let Some(cors) = &call.context.snapshot.policy.telling().cors else {
+            return next.run(call);
         };
-        match answer {
-            Some(answer) => Granting { response: Either::Right(ready(Ok(answer))), grant },
-            None => Granting { response: Either::Left(self.inner.call(request)), grant },
-        }
-    }
-}
-
-pin_project_lite::pin_project! {
-    /// The future of [`WithCors`].
-    pub struct Granting<F> {
-        #[pin]
-        response: F,
-        grant: Option<Grant>,
-    }
-}
-
-impl<F: Future<Output = Result<Response<R>, E>>, R, E> Future for Granting<F> {
-    type Output = F::Output;
-
-    fn poll(self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<F::Output> {
-        let this = self.project();
-        let mut polled = this.response.poll(cx);
-        if let Poll::Ready(Ok(response)) = &mut polled
-            && let Some(grant) = this.grant.take()
-        {
+        let grant = Grant::new(cors, call.request.headers());
+        let reply = preflight(&call.request, &grant).map_or_else(|| next.run(call), at_once);
+        Box::pin(reply.map_ok(|mut response| {
             grant.write(response.headers_mut());
-        }
-        polled
+            response
+        }))
     }
 }
 

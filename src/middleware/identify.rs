@@ -3,79 +3,39 @@
 mod waiting;
 mod who;
 
-use std::task::{self, Poll};
-
 use bytes::Bytes;
-use futures_util::future::{BoxFuture, Either};
-use http::{Request, Response};
 use http_body::Body;
-use tower::{BoxError, Layer, Service};
+use tower::BoxError;
 
-use self::who::FromBody;
-pub use self::who::who;
-use super::context::misplaced;
-use super::{Checked, Context, pass};
+use super::{Call, Next, Reply, Step, at_once};
 use crate::gateway::Snapshot;
 use crate::identity::jwt::Fetch;
-use crate::identity::{Client, Fields, FullFacts, ReadAhead, RequestFacts};
+use crate::identity::{Client, Fields, FullFacts, RequestFacts};
 use crate::limit::Charges;
 use crate::policy::{LimitId, Routing};
 use crate::problem::Problem;
 
-/// Sets [`Context::client`] and [`Context::charges`]. Answers 400 to an ambiguous identity, and 401
-/// to a missing one that a limit demands. Answers 403 to a client that an operator has banned.
+/// Answers 400 to an ambiguous identity, 401 to a missing one that a limit demands, and 403 to a
+/// client that an operator has banned.
 ///
 /// Where the policy reads a field of the body, it reads the body first, and answers 413 or 415 if
-/// it cannot, unless only `shadow` limits read it. The inner service gets the same body, as a
-/// [`ReadAhead`].
+/// it cannot, unless only `shadow` limits read it. The inner service gets the same body.
 ///
 /// Removes the headers that the peer has no right to send: `Tollgate-*`, and unless it is a trusted
 /// proxy, the policy's trusted headers, `Forwarded`, `X-Forwarded-*` and `X-Real-IP`.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct IdentifyLayer;
+#[derive(Clone, Copy, Debug)]
+pub struct Identify;
 
-impl<S> Layer<S> for IdentifyLayer {
-    type Service = Identify<S>;
-
-    fn layer(&self, inner: S) -> Identify<S> {
-        Identify { inner }
-    }
-}
-
-/// The service that [`IdentifyLayer`] makes.
-#[derive(Clone, Debug)]
-pub struct Identify<S> {
-    inner: S,
-}
-
-impl<S, B, R> Service<Request<B>> for Identify<S>
+impl<B> Step<B> for Identify
 where
-    S: Service<Request<ReadAhead<B>>, Response = Response<R>> + Clone + Send + 'static,
-    S::Future: Send,
     B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin + Send + 'static,
-    R: From<Bytes> + 'static,
 {
-    type Response = S::Response;
-    type Error = S::Error;
-    type Future = Either<Checked<S::Future>, BoxFuture<'static, Result<S::Response, S::Error>>>;
-
-    fn poll_ready(&mut self, cx: &mut task::Context<'_>) -> Poll<Result<(), S::Error>> {
-        self.inner.poll_ready(cx)
-    }
-
-    fn call(&mut self, request: Request<B>) -> Self::Future {
-        let mut request = request.map(ReadAhead::new);
-        let check = match identify(&mut request, &Gathered::default()) {
-            Ok(None) => Ok(()),
-            Err(problem) => Err(problem),
-            Ok(Some(lack)) => {
-                // The one that was polled ready goes with the request.
-                let clone = self.inner.clone();
-                let inner = std::mem::replace(&mut self.inner, clone);
-                return Either::Right(Box::pin(waiting::call(inner, request, lack)));
-            }
-        };
-        Either::Left(pass(&mut self.inner, request, check))
+    fn call<S: Next<B>>(mut call: Box<Call<B>>, next: &mut S) -> Reply<S::Body, S::Error> {
+        match identify(&mut call, &Gathered::default()) {
+            Ok(None) => next.run(call),
+            Ok(Some(lack)) => Box::pin(waiting::call(next.reserve(), call, lack)),
+            Err(problem) => at_once(call.answer(problem)),
+        }
     }
 }
 
@@ -103,11 +63,10 @@ struct Gathered {
 }
 
 /// Fills in the request's context, unless something is still lacking.
-fn identify<B: Body>(request: &mut Request<B>, got: &Gathered) -> Result<Option<Lack>, Problem> {
-    let context = Context::of(request)?;
-    if !context.is_routed {
-        return Err(misplaced("RouteLayer"));
-    }
+fn identify<B: Body<Data = Bytes> + Unpin>(
+    Call { request, context }: &mut Call<B>,
+    got: &Gathered,
+) -> Result<Option<Lack>, Problem> {
     let Snapshot { policy, trust, sources, engine, .. } = &*context.snapshot;
     let client = trust.client(context.peer.ip(), request.headers());
     let facts_under = |routing| {
@@ -159,28 +118,24 @@ fn identify<B: Body>(request: &mut Request<B>, got: &Gathered) -> Result<Option<
     if got.is_body_passed_over {
         charges.retain(|charge| !policy.reads_body(LimitId(charge.terms.index)));
     }
-    let budgets = is_usage.then(|| Box::new(policy.budgets(facts.routing, &facts)));
-    let from_body = got.fields.as_ref().map(|_| {
+    if is_usage {
+        context.budgets = Some(Box::new(policy.budgets(facts.routing, &facts)));
+    }
+    if got.fields.is_some() {
         let by_body = charges.iter().filter(|charge| policy.counts_by_body(charge));
-        let known = by_body.filter_map(|charge| {
+        context.named_in_body.extend(by_body.filter_map(|charge| {
             Some((charge.terms.index, charge.client, policy.who(facts.routing, &facts, charge)?))
-        });
-        FromBody(known.collect())
-    });
+        }));
+    }
     drop(facts);
 
     let forged = request.headers().keys().filter(|name| trust.is_forged(client, name));
     for name in forged.cloned().collect::<Vec<_>>() {
         request.headers_mut().remove(name);
     }
-    if let Some(from_body) = from_body {
-        request.extensions_mut().insert(from_body);
-    }
-    let context = Context::of_mut(request)?;
     if let Some(routing) = chosen {
         context.routing = routing;
     }
-    (context.client, context.charges, context.budgets) = (client, charges, budgets);
-    context.is_identified = true;
+    (context.client, context.charges) = (client, charges);
     Ok(None)
 }

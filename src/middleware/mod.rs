@@ -1,13 +1,11 @@
 //! The tower layers that limit requests, for the proxy and for the library alike.
 //!
-//! [`layers`] has their order. They share one request extension, the [`Context`]. A refusal is a
-//! response, never an error: a problem document, or a gRPC status where the request is a gRPC call.
-//!
-//! Each layer needs those outside it. Without them it answers 500 and says what is missing; it
-//! never lets a request pass uncounted.
+//! [`layers`] has their order. The outermost makes a request into a [`Call`], and each of the others
+//! is a [`Step`] that fills in its part. A refusal is a response, never an error: a problem
+//! document, or a gRPC status where the request is a gRPC call.
 
 mod application;
-mod context;
+mod call;
 mod cors;
 mod headers;
 mod identify;
@@ -15,69 +13,57 @@ mod limit;
 mod observe;
 mod refusal;
 mod route;
+mod size;
+mod snapshot;
+mod step;
 mod tunnel;
 mod usage;
 
-use std::future::{Ready, ready};
-
-use bytes::Bytes;
-use futures_util::future::Either;
-use http::{Request, Response};
-use tower::Service;
-
 pub use application::Application;
-pub use context::{Context, Peer, SnapshotLayer, WithSnapshot};
-pub use cors::{CorsLayer, Granting, WithCors};
-pub use identify::{Identify, IdentifyLayer, who};
-pub use limit::{LimitLayer, Limited};
-pub use observe::{LoggedBody, ObserveLayer, Observed, Observing};
-pub use route::{RouteLayer, Routed};
+pub use call::{Call, Context};
+pub use snapshot::{Peer, SnapshotLayer};
+use step::{Next, Step, StepLayer, at_once};
+pub use step::{Reply, boxed};
 pub use tunnel::Tunnel;
-pub use usage::{UsageLayer, WithUsage};
 
-use crate::problem::{Dialect, Problem};
+use self::cors::AllowOrigins;
+use self::identify::Identify;
+use self::limit::Limit;
+use self::observe::Observe;
+use self::route::Route;
+use self::size::BoundSize;
+use self::usage::Usage;
 
 /// What [`layers`] returns.
-pub type Layers<G> =
-    (SnapshotLayer, ObserveLayer, CorsLayer, G, RouteLayer, IdentifyLayer, LimitLayer, UsageLayer);
+pub type Layers = (
+    SnapshotLayer,
+    StepLayer<Observe>,
+    StepLayer<AllowOrigins>,
+    StepLayer<BoundSize>,
+    StepLayer<Route>,
+    StepLayer<Identify>,
+    StepLayer<Limit>,
+    StepLayer<Usage>,
+);
 
 /// The way of every request, from the outside in.
-pub fn layers<G>(snapshot: SnapshotLayer, guard: G) -> Layers<G> {
+pub fn layers(snapshot: SnapshotLayer) -> Layers {
     (
         // Fix the policy that it will meet.
         snapshot,
         // Count and log whatever is answered below.
-        ObserveLayer,
-        // Answer a preflight, and let pages read whatever is answered below.
-        CorsLayer,
-        // Let the server refuse it, before anything is charged.
-        guard,
+        StepLayer(Observe),
+        // Answer a CORS preflight, and let pages read whatever is answered below.
+        StepLayer(AllowOrigins),
+        // Refuse a body that is declared too large, before anything is charged.
+        StepLayer(BoundSize),
         // Find its routes.
-        RouteLayer,
+        StepLayer(Route),
         // Work out who the client is, and so which budgets pay.
-        IdentifyLayer,
+        StepLayer(Identify),
         // Charge them all or refuse, and add the limit headers.
-        LimitLayer,
+        StepLayer(Limit),
         // Answer the usage path.
-        UsageLayer,
+        StepLayer(Usage),
     )
-}
-
-/// The inner service's future, or the answer of a layer that did not call it.
-pub type Checked<F> = Either<F, Ready<<F as Future>::Output>>;
-
-/// Calls `inner`, unless a layer's `check` of the request found a problem.
-fn pass<S, B, R>(
-    inner: &mut S,
-    request: Request<B>,
-    check: Result<(), Problem>,
-) -> Checked<S::Future>
-where
-    S: Service<Request<B>, Response = Response<R>>,
-    R: From<Bytes>,
-{
-    match check {
-        Ok(()) => Either::Left(inner.call(request)),
-        Err(problem) => Either::Right(ready(Ok(problem.answer(Dialect::of(request.headers()))))),
-    }
 }

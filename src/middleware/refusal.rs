@@ -3,8 +3,10 @@
 use bytes::Bytes;
 use http::header::{ACCESS_CONTROL_EXPOSE_HEADERS, RETRY_AFTER};
 use http::{HeaderValue, Response, StatusCode};
+use http_body::Body;
 
 use super::headers::{self, Existing, Standing};
+use super::{Call, observe};
 use crate::clock::Span;
 use crate::engine::{Decision, Refusal};
 use crate::limit::Outcome;
@@ -17,13 +19,17 @@ const DEFAULT_TYPE: HeaderValue = HeaderValue::from_static(PROBLEM_JSON);
 /// Stands for `{retry_after}` in a body where waiting cannot help. It keeps JSON valid.
 const NEVER: &str = "-1";
 
-pub(super) fn answer<B: From<Bytes>>(
+/// Counts the refusal too.
+pub(super) fn answer<R: From<Bytes>>(
     refusal: &Refusal,
-    policy: &Policy,
-    dialect: Dialect,
-) -> Response<B> {
+    call: &Call<impl Body<Data = Bytes> + Unpin>,
+) -> Response<R> {
+    let dialect = call.dialect();
     let limited = match refusal {
-        Refusal::Limited(decision) => limited(decision, policy, dialect),
+        Refusal::Limited(decision) => {
+            observe::decided(call, decision);
+            limited(decision, &call.context.snapshot.policy, dialect)
+        }
         Refusal::StoreAway => None,
     };
     limited.unwrap_or_else(|| {

@@ -1,67 +1,35 @@
 //! Matches a request to its routes, and sees to it that what was matched is what goes on.
 
-use std::task::{self, Poll};
-
-use bytes::Bytes;
 use http::header::HOST;
-use http::{HeaderValue, Request, Response, StatusCode, Uri};
-use tower::{Layer, Service};
+use http::{HeaderValue, StatusCode, Uri};
 
-use super::{Checked, Context, pass};
+use super::{Call, Next, Reply, Step, at_once};
 use crate::identity;
 use crate::policy::Routing;
 use crate::problem::Problem;
 
-/// Sets [`Context::routing`]. Answers 400 to a path or host that servers read in different ways.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct RouteLayer;
+/// Answers 400 to a path or host that servers read in different ways.
+#[derive(Clone, Copy, Debug)]
+pub struct Route;
 
-impl<S> Layer<S> for RouteLayer {
-    type Service = Routed<S>;
-
-    fn layer(&self, inner: S) -> Routed<S> {
-        Routed { inner }
+impl<B> Step<B> for Route {
+    fn call<S: Next<B>>(mut call: Box<Call<B>>, next: &mut S) -> Reply<S::Body, S::Error> {
+        match route(&mut call) {
+            Ok(()) => next.run(call),
+            Err(problem) => at_once(call.answer(problem)),
+        }
     }
 }
 
-/// The service that [`RouteLayer`] makes.
-#[derive(Clone, Debug)]
-pub struct Routed<S> {
-    inner: S,
-}
-
-impl<S, B, R> Service<Request<B>> for Routed<S>
-where
-    S: Service<Request<B>, Response = Response<R>>,
-    R: From<Bytes>,
-{
-    type Response = S::Response;
-    type Error = S::Error;
-    type Future = Checked<S::Future>;
-
-    fn poll_ready(&mut self, cx: &mut task::Context<'_>) -> Poll<Result<(), S::Error>> {
-        self.inner.poll_ready(cx)
-    }
-
-    fn call(&mut self, mut request: Request<B>) -> Self::Future {
-        let check = route(&mut request);
-        pass(&mut self.inner, request, check)
-    }
-}
-
-fn route<B>(request: &mut Request<B>) -> Result<(), Problem> {
-    let policy = &Context::of(request)?.snapshot.policy;
-    let mut routing =
-        policy.route(request.method(), identity::host(request)?, request.uri().path())?;
-    let path = routing.resolved_path().unwrap_or(request.uri().path());
-    let is_usage = policy.telling().is_usage_path(path);
+fn route<B>(Call { request, context }: &mut Call<B>) -> Result<(), Problem> {
+    let policy = &context.snapshot.policy;
+    let routing = policy.route(request.method(), identity::host(request)?, request.uri().path())?;
     if let Some(path) = routing.resolved_path() {
         *request.uri_mut() = with_path(request.uri(), path).map_err(|_| bad_target())?;
     }
-    if is_usage {
-        // It meets the `always` limits alone.
-        routing = Routing::default();
-    }
+    // The usage path meets the `always` limits alone.
+    let is_usage = policy.telling().is_usage_path(request.uri().path());
+    context.routing = if is_usage { Routing::default() } else { routing };
     // The target's host was matched, so a `Host` header that names another must not outlive it.
     if let Some(authority) = request.uri().authority()
         && request.headers().get_all(HOST).iter().any(|host| host != authority.as_str())
@@ -70,11 +38,9 @@ fn route<B>(request: &mut Request<B>) -> Result<(), Problem> {
         let host = HeaderValue::from_str(host).map_err(|_| bad_target())?;
         request.headers_mut().insert(HOST, host);
     }
-    let context = Context::of_mut(request)?;
     if let Some(record) = &context.record {
-        record.routed(&routing);
+        record.routed(&context.routing);
     }
-    (context.routing, context.is_routed) = (routing, true);
     Ok(())
 }
 

@@ -1,71 +1,31 @@
 //! Answers the policy's `usage_path` with the client's budgets.
 
-use std::future::ready;
-use std::sync::Arc;
-use std::task::{self, Poll};
-
 use bytes::Bytes;
-use futures_util::future::{BoxFuture, Either};
 use http::header::ALLOW;
-use http::{HeaderValue, Method, Request, Response, StatusCode};
+use http::{HeaderValue, Method, Response, StatusCode};
 use serde_json::{Map, Value, json};
-use tower::{Layer, Service};
 
-use super::Context;
 use super::headers::Standing;
+use super::{Call, Next, Reply, Step, at_once};
 use crate::engine::Decision;
 use crate::limit::Outcome;
 use crate::policy::Policy;
-use crate::problem::{Dialect, Problem, own_answer};
+use crate::problem::{Problem, own_answer};
 
-/// Answers a request that has [`Context::budgets`]. It belongs inside
-/// [`LimitLayer`](super::LimitLayer), so that asking is limited too.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct UsageLayer;
+/// It belongs inside the limits, so that asking is limited too.
+#[derive(Clone, Copy, Debug)]
+pub struct Usage;
 
-impl<S> Layer<S> for UsageLayer {
-    type Service = WithUsage<S>;
-
-    fn layer(&self, inner: S) -> WithUsage<S> {
-        WithUsage { inner }
-    }
-}
-
-/// The service that [`UsageLayer`] makes.
-#[derive(Clone, Debug)]
-pub struct WithUsage<S> {
-    inner: S,
-}
-
-impl<S, B, R> Service<Request<B>> for WithUsage<S>
-where
-    S: Service<Request<B>, Response = Response<R>, Error: Send + 'static>,
-    R: From<Bytes> + Send + 'static,
-{
-    type Response = S::Response;
-    type Error = S::Error;
-    type Future = Either<S::Future, BoxFuture<'static, Result<S::Response, S::Error>>>;
-
-    fn poll_ready(&mut self, cx: &mut task::Context<'_>) -> Poll<Result<(), S::Error>> {
-        self.inner.poll_ready(cx)
-    }
-
-    fn call(&mut self, mut request: Request<B>) -> Self::Future {
-        let problem = match Context::of_mut(&mut request).map(|c| (c.budgets.take(), &c.snapshot)) {
-            Ok((None, _)) => return Either::Left(self.inner.call(request)),
-            Ok((Some(budgets), snapshot)) => {
-                let snapshot = Arc::clone(snapshot);
-                if matches!(*request.method(), Method::GET | Method::HEAD) {
-                    return Either::Right(Box::pin(async move {
-                        Ok(report(&snapshot.engine.peek(*budgets).await, &snapshot.policy))
-                    }));
-                }
-                Problem::new(StatusCode::METHOD_NOT_ALLOWED, "Usage can only be read.")
-                    .with_header(ALLOW, HeaderValue::from_static("GET, HEAD"))
-            }
-            Err(problem) => problem,
-        };
-        Either::Right(Box::pin(ready(Ok(problem.answer(Dialect::of(request.headers()))))))
+impl<B> Step<B> for Usage {
+    fn call<S: Next<B>>(mut call: Box<Call<B>>, next: &mut S) -> Reply<S::Body, S::Error> {
+        let Some(budgets) = call.context.budgets.take() else { return next.run(call) };
+        if !matches!(*call.request.method(), Method::GET | Method::HEAD) {
+            let problem = Problem::new(StatusCode::METHOD_NOT_ALLOWED, "Usage can only be read.");
+            let allowed = HeaderValue::from_static("GET, HEAD");
+            return at_once(call.answer(problem.with_header(ALLOW, allowed)));
+        }
+        let snapshot = call.context.snapshot;
+        Box::pin(async move { Ok(report(&snapshot.engine.peek(*budgets).await, &snapshot.policy)) })
     }
 }
 

@@ -3,9 +3,10 @@
 mod versions;
 
 use std::convert::Infallible;
+use std::future::ready;
 
 use http::header::HOST;
-use http::{HeaderValue, Method, Request, Response, StatusCode, Uri};
+use http::{HeaderValue, Method, Request, StatusCode, Uri};
 
 use super::forwarding::Hop;
 use super::hop_by_hop::{strip_request, strip_response};
@@ -13,32 +14,26 @@ use super::tunnel::{self, Handshake};
 use super::upload::Upload;
 use crate::body::ResponseBody;
 use crate::identity::ReadAhead;
-use crate::middleware::Context;
-use crate::problem::{Dialect, Problem};
+use crate::middleware::{Call, Reply, boxed};
+use crate::problem::Problem;
 use crate::upstream::{UpstreamBody, UpstreamError};
 
-type Answer = Response<ResponseBody<UpstreamBody>>;
-
-pub(super) fn forward(
-    mut request: Request<ReadAhead<Upload>>,
-    hop: &Hop,
-) -> impl Future<Output = Result<Answer, Infallible>> + Send + use<> {
-    let (dialect, version) = (Dialect::of(request.headers()), request.version());
-    let handshake = Handshake::take(&mut request, &hop.shutdown);
-    let prepared = prepare(&mut request, hop);
-    if handshake.is_some() {
-        tunnel::announce(request.headers_mut());
+pub(super) fn forward(mut call: Box<Call<Upload>>, hop: &Hop) -> Reply<UpstreamBody, Infallible> {
+    let (dialect, version) = (call.dialect(), call.request.version());
+    let handshake = Handshake::take(&mut call.request, &hop.shutdown);
+    if let Err(problem) = prepare(&mut call, hop) {
+        return Box::pin(ready(Ok(problem.answer(dialect))));
     }
-    async move {
-        let context = match &prepared {
-            Ok(context) => context,
-            Err(problem) => return Ok(problem.clone().answer(dialect)),
+    if handshake.is_some() {
+        tunnel::announce(call.request.headers_mut());
+    }
+    boxed(|| async move {
+        let call = call;
+        let (upstream, timeout) = match call.context.destination() {
+            Ok(destination) => destination,
+            Err(problem) => return Ok(problem.answer(dialect)),
         };
-        let Some(upstream) = context.upstream() else {
-            let detail = "No route matches this request.";
-            return Ok(Problem::new(StatusCode::NOT_FOUND, detail).answer(dialect));
-        };
-        let answer = match upstream.send(request, context.timeout()).await {
+        let answer = match upstream.send(call.request, timeout).await {
             Ok(response) if response.status() == StatusCode::SWITCHING_PROTOCOLS => {
                 let idle_timeout = upstream.settings().idle_timeout.into();
                 let opened = handshake.and_then(|asked| asked.complete(response, idle_timeout));
@@ -52,20 +47,17 @@ pub(super) fn forward(
             Err(error) => Err(error),
         };
         Ok(answer.unwrap_or_else(|error| {
-            let mut response: Answer = upstream.report(&error).answer(dialect);
+            let mut response = upstream.report(&error).answer(dialect);
             if let UpstreamError::Upload(broken) = error {
                 response.extensions_mut().insert(broken);
             }
             response
         }))
-    }
+    })
 }
 
-/// Makes the client's request into the upstream's, and takes out its context.
-fn prepare(request: &mut Request<ReadAhead<Upload>>, hop: &Hop) -> Result<Context, Problem> {
-    let context = request.extensions_mut().remove::<Context>().ok_or_else(|| {
-        Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "The request was never routed.")
-    })?;
+/// Makes the client's request into the upstream's.
+fn prepare(Call { request, context }: &mut Call<Upload>, hop: &Hop) -> Result<(), Problem> {
     if request.method() == Method::CONNECT {
         return Err(Problem::new(StatusCode::NOT_IMPLEMENTED, "The gateway opens no tunnels."));
     }
@@ -82,7 +74,7 @@ fn prepare(request: &mut Request<ReadAhead<Upload>>, hop: &Hop) -> Result<Contex
     strip_request(request.headers_mut())?;
     versions::adapt_request(request);
     hop.introduce(context.client, request.headers_mut());
-    Ok(context)
+    Ok(())
 }
 
 /// `GET http://host/path`, as every HTTP/2 request reads, becomes `GET /path`. The route

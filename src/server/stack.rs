@@ -7,7 +7,6 @@ use std::sync::Arc;
 use bytes::Bytes;
 use http::{Request, Response};
 use http_body::Body;
-use tower::layer::layer_fn;
 use tower::{BoxError, Service, ServiceBuilder};
 use tower_http::set_header::SetRequestHeaderLayer;
 
@@ -15,9 +14,9 @@ use super::forward::forward;
 use super::forwarding::Hop;
 use super::request_id::{self, X_REQUEST_ID};
 use super::shutdown::Shutdown;
-use super::upload::{RefuseOversized, Upload};
+use super::upload::Upload;
 use crate::gateway::Gateway;
-use crate::middleware::{self, Peer, SnapshotLayer};
+use crate::middleware::{self, SnapshotLayer};
 
 /// What a connection needs of its stack.
 pub(super) trait Stack:
@@ -52,10 +51,8 @@ pub(super) fn build(
     ServiceBuilder::new()
         // Give the request an id, unless it has one.
         .layer(SetRequestHeaderLayer::if_not_present(X_REQUEST_ID.clone(), request_id::random))
-        // Say whom it came from.
-        .map_request(move |request| (Peer(peer), request))
-        // Route it, identify it and limit it, unless its body is declared too large.
-        .layer(middleware::layers(SnapshotLayer::new(gateway), layer_fn(RefuseOversized)))
+        // Route it, identify it and limit it.
+        .layer(middleware::layers(SnapshotLayer::new(gateway, Some(peer))))
         // Send it to its upstream.
-        .service_fn(move |request| forward(request, &hop))
+        .service_fn(move |call| forward(call, &hop))
 }

@@ -5,7 +5,6 @@
 //! is read and thrown away, and the connection lives on. For a large one the response says
 //! `Connection: close`, and the connection lingers before it closes. In HTTP/2 only the stream ends.
 
-use std::future::ready;
 use std::pin::Pin;
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll};
@@ -13,9 +12,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::FutureExt as _;
-use futures_util::future::Either;
+use http::Request;
 use http::header::EXPECT;
-use http::{Request, Response, StatusCode};
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::{BodyExt as _, Limited};
 use hyper::body::Incoming;
@@ -24,9 +22,6 @@ use tokio::time::{Sleep, sleep, timeout};
 use tower::{BoxError, Service};
 
 use super::activity::{Activity, Busy};
-use crate::middleware::Checked;
-use crate::problem::{Dialect, Problem};
-use crate::units::Size;
 use crate::upstream::UploadError;
 
 const MAX_DISCARD: usize = 1 << 20;
@@ -70,10 +65,10 @@ pub(super) fn pass<S: Service<Request<Upload>>>(
 }
 
 impl Unread {
-    /// The bound that the body is known to break, by what has come and what has been declared.
-    fn exceeded(&self) -> Option<Size> {
-        let max = self.busy.activity().bounds.max_body_size?;
-        (self.received.saturating_add(self.body.size_hint().lower()) > max.0).then_some(max)
+    /// By what has come and what has been declared.
+    fn is_too_large(&self) -> bool {
+        let size = self.received.saturating_add(self.body.size_hint().lower());
+        self.busy.activity().bounds.max_body_size.is_some_and(|max| size > max.0)
     }
 
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
@@ -89,9 +84,9 @@ impl Unread {
         self.silence = None;
         let length = frame.as_ref().and_then(Frame::data_ref).map_or(0, Bytes::len);
         self.received = self.received.saturating_add(length as u64);
-        Poll::Ready(match self.exceeded() {
-            Some(_) => Some(Err(UploadError::TooLarge.into())),
-            None => frame.map(Ok),
+        Poll::Ready(match self.is_too_large() {
+            true => Some(Err(UploadError::TooLarge.into())),
+            false => frame.map(Ok),
         })
     }
 }
@@ -148,31 +143,5 @@ async fn discard(body: Incoming, busy: Busy) {
     let patience = DISCARD_TIMEOUT.min(busy.activity().bounds.body_timeout);
     if !matches!(timeout(patience, to_the_end).await, Ok(Some(()))) {
         busy.activity().abandon_upload();
-    }
-}
-
-/// Answers 413 to a request that declares a body over `max_body_size`, without reading any of it.
-pub(super) struct RefuseOversized<S>(pub S);
-
-impl<S, R> Service<Request<Upload>> for RefuseOversized<S>
-where
-    S: Service<Request<Upload>, Response = Response<R>>,
-    R: From<Bytes>,
-{
-    type Response = S::Response;
-    type Error = S::Error;
-    type Future = Checked<S::Future>;
-
-    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
-        self.0.poll_ready(cx)
-    }
-
-    fn call(&mut self, request: Request<Upload>) -> Self::Future {
-        let Some(max) = request.body().0.as_ref().and_then(|unread| unread.exceeded()) else {
-            return Either::Left(self.0.call(request));
-        };
-        let detail = format!("The request's body is larger than {max}.");
-        let problem = Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail);
-        Either::Right(ready(Ok(problem.answer(Dialect::of(request.headers())))))
     }
 }

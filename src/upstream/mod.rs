@@ -100,19 +100,18 @@ impl Upstream {
     }
 
     /// Sends a request whose target is a path and whose hop-by-hop headers are gone.
-    /// Both bodies stream. `timeout` is a route's, in place of the upstream's own.
+    /// Both bodies stream. The head of the response may take `timeout`.
     ///
     /// A request with `Upgrade` may get a 101, which has hyper's `OnUpgrade` in its extensions.
     /// A response counts as load on its server until its body is dropped.
     pub fn send<B>(
         &self,
         request: Request<B>,
-        timeout: Option<Span>,
+        timeout: Span,
     ) -> impl Future<Output = Result<Response<UpstreamBody>, UpstreamError>> + Send
     where
         B: Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
     {
-        let timeout = timeout.unwrap_or(self.settings.timeout);
         self.exchange(request.map(RequestBody::new), timeout.into())
     }
 

@@ -14,9 +14,6 @@ use http_body_util::Empty;
 use jsonwebtoken::{EncodingKey, Header};
 use serde_json::json;
 use tokio::net::TcpListener;
-use tollgate::clock::Clock;
-use tollgate::config::{self, Overrides};
-use tollgate::middleware::{IdentifyLayer, LimitLayer, RouteLayer, SnapshotLayer};
 use tollgate::{Limiter, Peer, Verified};
 use tower::{Layer, ServiceExt, service_fn};
 
@@ -205,22 +202,5 @@ async fn what_cannot_be_honoured_stops_the_start() {
     ] {
         let error = Limiter::from_yaml(&format!("{BY_ADDRESS}{rest}")).await.unwrap_err();
         assert!(format!("{error:?}").contains(says), "{error}");
-    }
-}
-
-#[tokio::test]
-async fn a_stack_with_a_part_missing_says_so_and_admits_nothing() {
-    let config = config::from_str(BY_ADDRESS, "policy", &Overrides::default()).unwrap();
-    let gateway = tollgate::gateway::Gateway::offline(config, Clock::System).await.unwrap();
-    let snapshot = SnapshotLayer::new(gateway);
-    let limited = || Router::new().fallback(async || "hello").layer(LimitLayer);
-    for (missing, app) in [
-        ("SnapshotLayer", limited().layer((RouteLayer, IdentifyLayer))),
-        ("RouteLayer", limited().layer((snapshot.clone(), IdentifyLayer))),
-        ("IdentifyLayer", limited().layer((snapshot, RouteLayer))),
-    ] {
-        let reply = get("/").send(serve(app).await).await;
-        assert_eq!(reply.status, 500, "{missing}");
-        assert!(reply.text().contains(missing), "{missing}: {}", reply.text());
     }
 }

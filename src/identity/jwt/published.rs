@@ -143,7 +143,7 @@ impl Published {
             .header(ACCEPT, "application/jwk-set+json, application/json")
             .header(USER_AGENT, concat!("tollgate/", env!("CARGO_PKG_VERSION")))
             .body(Empty::<Bytes>::new())?;
-        let response = upstream.send(request, None).await?;
+        let response = upstream.send(request, upstream.settings().timeout).await?;
         if response.status() != StatusCode::OK {
             return Err(format!("the answer was {}", response.status()).into());
         }

@@ -3,49 +3,41 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::{Request, Response};
+use http::Response;
 use http_body::Body;
-use tower::{BoxError, Service};
+use tower::BoxError;
 
 use super::{Certain, Gathered, Lack, identify};
+use crate::body::ResponseBody;
 use crate::engine::Refusal;
-use crate::gateway::Snapshot;
-use crate::identity::{Fields, ReadAhead};
-use crate::middleware::{Context, observe, refusal};
-use crate::problem::{Dialect, Problem};
+use crate::identity::Fields;
+use crate::middleware::{Call, Next, refusal};
+use crate::problem::Problem;
 
-pub(super) async fn call<S, B, R>(
-    mut inner: S,
-    mut request: Request<ReadAhead<B>>,
+pub(super) async fn call<S: Next<B>, B>(
+    mut next: S,
+    mut call: Box<Call<B>>,
     lack: Lack,
-) -> Result<S::Response, S::Error>
+) -> Result<Response<ResponseBody<S::Body>>, S::Error>
 where
-    S: Service<Request<ReadAhead<B>>, Response = Response<R>>,
     B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin,
-    R: From<Bytes>,
 {
-    let dialect = Dialect::of(request.headers());
-    match gather(&mut request, lack).await {
-        Ok(None) => {}
-        Ok(Some((refused, snapshot))) => {
-            return Ok(refusal::answer(&refused, &snapshot.policy, dialect));
-        }
-        Err(problem) => return Ok(problem.answer(dialect)),
+    match gather(&mut call, lack).await {
+        Ok(None) => next.run(call).await,
+        Ok(Some(refused)) => Ok(refusal::answer(&refused, &call)),
+        Err(problem) => Ok(call.answer(problem)),
     }
-    inner.call(request).await
 }
 
 /// Returns once the request is identified, or with the refusal that spared reading its body.
-async fn gather<B>(
-    request: &mut Request<ReadAhead<B>>,
-    lack: Lack,
-) -> Result<Option<(Refusal, Arc<Snapshot>)>, Problem>
+async fn gather<B>(call: &mut Call<B>, lack: Lack) -> Result<Option<Refusal>, Problem>
 where
     B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin,
 {
-    let snapshot = Arc::clone(&Context::of(request)?.snapshot);
+    let snapshot = Arc::clone(&call.context.snapshot);
     let (mut got, mut lacking) = (Gathered::default(), Some(lack));
     while let Some(lack) = lacking {
+        let request = &mut call.request;
         match lack {
             Lack::Key(fetch) => {
                 fetch.wait().await;
@@ -65,19 +57,15 @@ where
                 // Answered here: the limit layer would admit it if a unit came back meanwhile, and
                 // then the limits that read its body would not have counted it.
                 if let Some(refused) = snapshot.engine.refusal_ahead(charges).await {
-                    let context = Context::of_mut(request)?;
-                    (context.client, context.routing) = (client, routing);
-                    if let Refusal::Limited(decision) = &refused {
-                        observe::decided(request, decision);
-                    }
-                    return Ok(Some((refused, snapshot)));
+                    (call.context.client, call.context.routing) = (client, routing);
+                    return Ok(Some(refused));
                 }
                 let max = snapshot.server.max_body_read;
                 let body = request.body_mut().fill(max, &snapshot.room).await?;
                 got.fields = Some(Fields::parse(request.headers(), &body)?);
             }
         }
-        lacking = identify(request, &got)?;
+        lacking = identify(call, &got)?;
     }
     Ok(None)
 }

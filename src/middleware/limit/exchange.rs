@@ -6,36 +6,31 @@ use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use http::header::ACCEPT_ENCODING;
-use http::{HeaderValue, Method, Request, Response, StatusCode};
+use http::{HeaderValue, Method, Response, StatusCode};
 use http_body::Body;
 use tokio::runtime::Handle;
 use tokio::time::{Instant, timeout_at};
-use tower::Service;
 
 use super::account::{AFTERMATH, Account};
-use crate::body::{ResponseBody, Watched};
+use crate::body::ResponseBody;
 use crate::engine::{Permit, Reserved};
 use crate::gateway::Snapshot;
-use crate::middleware::Tunnel;
+use crate::middleware::{Call, Next, Reply, Tunnel};
 use crate::policy::Policy;
 
-pub(super) fn begin<S, B, R>(
-    mut inner: S,
-    mut request: Request<B>,
+pub(super) fn begin<S: Next<B>, B>(
+    mut next: S,
+    mut call: Box<Call<B>>,
     permit: Permit,
     snapshot: Arc<Snapshot>,
-) -> impl Future<Output = Result<Response<ResponseBody<R>>, S::Error>> + use<S, B, R>
-where
-    S: Service<Request<B>, Response = Response<R>, Future: Send + 'static, Error: 'static>,
-    R: Body<Data = Bytes> + Send + 'static,
-{
+) -> Exchange<S::Body, S::Error> {
     if reads_json(&permit, &snapshot.policy) {
-        request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        call.request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
     }
-    let asks_for_head = request.method() == Method::HEAD;
-    let answer = Box::pin(inner.call(request));
+    let asks_for_head = call.request.method() == Method::HEAD;
+    let answer = next.run(call);
     let flight = Flight { answer, permit, snapshot, asks_for_head };
-    Exchange { flight: Some(flight), detach: Flight::detach }
+    Exchange { flight: Some(flight) }
 }
 
 fn reads_json(permit: &Permit, policy: &Policy) -> bool {
@@ -44,25 +39,18 @@ fn reads_json(permit: &Permit, policy: &Policy) -> bool {
 }
 
 /// A server drops this when the client hangs up. Only then does it take a task of its own.
-struct Exchange<F> {
-    flight: Option<Flight<F>>,
-    /// `Drop` cannot ask for the bounds that this needs.
-    detach: fn(Flight<F>),
+pub(super) struct Exchange<R: Body<Data = Bytes> + Send + 'static, E: Send + 'static> {
+    flight: Option<Flight<R, E>>,
 }
 
-struct Flight<F> {
-    answer: Pin<Box<F>>,
+struct Flight<R, E> {
+    answer: Reply<R, E>,
     permit: Permit,
     snapshot: Arc<Snapshot>,
     asks_for_head: bool,
 }
 
-impl<F, R, E> Future for Exchange<F>
-where
-    F: Future<Output = Result<Response<R>, E>> + Send + 'static,
-    R: Body<Data = Bytes> + Send + 'static,
-    E: 'static,
-{
+impl<R: Body<Data = Bytes> + Send + 'static, E: Send + 'static> Future for Exchange<R, E> {
     type Output = Result<Response<ResponseBody<R>>, E>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
@@ -78,21 +66,16 @@ where
     }
 }
 
-impl<F> Drop for Exchange<F> {
+impl<R: Body<Data = Bytes> + Send + 'static, E: Send + 'static> Drop for Exchange<R, E> {
     fn drop(&mut self) {
         if let Some(flight) = self.flight.take() {
-            (self.detach)(flight);
+            flight.detach();
         }
     }
 }
 
-impl<F, R, E> Flight<F>
-where
-    F: Future<Output = Result<Response<R>, E>> + Send + 'static,
-    R: Body<Data = Bytes> + Send + 'static,
-    E: 'static,
-{
-    fn deliver(self, mut response: Response<R>) -> Response<ResponseBody<R>> {
+impl<R: Body<Data = Bytes> + Send + 'static, E: Send + 'static> Flight<R, E> {
+    fn deliver(self, mut response: Response<ResponseBody<R>>) -> Response<ResponseBody<R>> {
         let Self { mut permit, snapshot, asks_for_head, .. } = self;
         let decision = std::mem::take(&mut permit.decision);
         // Before the limit headers replace any of the upstream's that `settle` reads.
@@ -101,12 +84,11 @@ where
         if let Some(tunnel) = Tunnel::of(&response) {
             tunnel.hold(account.settle());
         } else if account.is_open() && has_body(&response, asks_for_head) {
-            let watched = |body| Watched::new(Box::pin(body), Box::new(account));
-            return response.map(|body| ResponseBody::Watched { body: watched(body) });
+            return response.map(|body| body.watched_by(Box::new(account)));
         } else {
             account.settle();
         }
-        response.map(|body| ResponseBody::Inner { body })
+        response
     }
 
     /// The upstream works on although the client has left, so its slots stay taken.

@@ -2,19 +2,23 @@
 
 use std::num::NonZeroU64;
 
-use http::Request;
+use bytes::Bytes;
+use http_body::Body;
 use smallvec::SmallVec;
 
 use super::line::Line;
 use crate::engine::Decision;
 use crate::limit::{Charge, OnLimit, Verdict};
 use crate::metrics::{Named, Ruling};
-use crate::middleware::{Context, who};
+use crate::middleware::{Call, Context};
 
 /// Call it once for a request, with the decision that is final.
-pub(in crate::middleware) fn decided<B>(request: &Request<B>, decision: &Decision) {
-    let Some(context) = request.extensions().get::<Context>() else { return };
-    let label = |charge: &Charge| who(request, charge).map(|who| who.label());
+pub(in crate::middleware) fn decided(
+    call: &Call<impl Body<Data = Bytes> + Unpin>,
+    decision: &Decision,
+) {
+    let context = &call.context;
+    let label = |charge: &Charge| call.who(charge).map(|who| who.label());
     for (charge, verdict, ruling) in rulings(decision) {
         let Some(meter) = context.snapshot.metrics.limits().get(charge.terms.index) else {
             continue;
@@ -22,7 +26,7 @@ pub(in crate::middleware) fn decided<B>(request: &Request<B>, decision: &Decisio
         meter.count(ruling);
         if context.snapshot.admin.is_some() {
             meter.rank(ruling, charge.client, || {
-                who(request, charge).map(|who| Named { label: who.label(), handle: who.handle() })
+                call.who(charge).map(|who| Named { label: who.label(), handle: who.handle() })
             });
         }
         if ruling != Ruling::Allowed {

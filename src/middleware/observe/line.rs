@@ -5,10 +5,13 @@ use std::io::Write as _;
 use std::sync::Arc;
 use std::time::Instant;
 
+use bytes::Bytes;
 use http::{HeaderName, Request};
+use http_body::Frame;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use crate::body::Watcher;
 use crate::clock::Span;
 use crate::identity;
 use crate::metrics::AccessLog;
@@ -67,9 +70,16 @@ impl Line {
 /// The line of a response that is on its way. Dropping it sends the line to the log.
 pub(super) struct Sending {
     line: Line,
-    pub bytes: u64,
+    bytes: u64,
     began: Instant,
     log: Arc<AccessLog>,
+}
+
+impl<B> Watcher<B> for Sending {
+    fn saw(&mut self, frame: &Frame<Bytes>) -> bool {
+        self.bytes += frame.data_ref().map_or(0, Bytes::len) as u64;
+        true
+    }
 }
 
 impl Drop for Sending {

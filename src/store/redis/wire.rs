@@ -99,7 +99,10 @@ impl Packer {
 
     pub fn push(&mut self, op: &Op) {
         if op.verb != Verb::Admit {
-            return op.charges.iter().for_each(|charge| self.push_charge(op.verb as u8, charge, op));
+            return op
+                .charges
+                .iter()
+                .for_each(|charge| self.push_charge(op.verb as u8, charge, op));
         }
         // The script answers for the charge that it reads last first.
         for (place, charge) in op.charges.iter().enumerate().rev() {

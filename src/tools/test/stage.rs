@@ -11,20 +11,21 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::{HeaderMap, Request, Response, StatusCode};
+use futures_util::FutureExt as _;
+use http::{HeaderMap, Response, StatusCode};
 use http_body_util::{BodyExt as _, Full};
 use tokio::runtime::{Builder, Runtime};
-use tower::layer::util::Identity;
 use tower::{ServiceBuilder, ServiceExt as _};
 use tracing::subscriber::NoSubscriber;
 
 use super::call::{Call, Script};
+use crate::body::ResponseBody;
 use crate::clock::{Clock, Micros, Span, VirtualClock};
 use crate::config::Config;
 use crate::gateway::{Gateway, Snapshot};
 use crate::metrics::Ruling;
-use crate::middleware::{Context, Peer, SnapshotLayer, layers};
-use crate::problem::{Dialect, Problem};
+use crate::middleware::{self, SnapshotLayer, layers};
+use crate::problem::Problem;
 use crate::tools::flights::{Flights, RENEWAL};
 use crate::upstream::UpstreamError;
 
@@ -141,17 +142,10 @@ impl<T: 'static> Stage<T> {
 
 async fn exchange(gateway: Arc<Gateway>, call: Call, script: Arc<Script>) -> Answer {
     let snapshot = gateway.snapshot();
-    if let Some(max) = snapshot.server.max_body_size.filter(|max| call.body.len() as u64 > max.0) {
-        let detail = format!("The request's body is larger than {max}.");
-        let problem = Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail);
-        let (head, body) = problem.answer(Dialect::of(&call.headers)).into_parts();
-        return Answer { status: head.status, headers: head.headers, body, ..Answer::default() };
-    }
-    let mut request = call.request();
-    request.extensions_mut().insert(Peer(SocketAddr::new(call.peer, 0)));
+    let (request, peer) = (call.request(), SocketAddr::new(call.peer, 0));
     let stack = ServiceBuilder::new()
-        .layer(layers(SnapshotLayer::new(gateway), Identity::new()))
-        .service_fn(move |request| upstream(request, Arc::clone(&script)));
+        .layer(layers(SnapshotLayer::new(gateway, Some(peer))))
+        .service_fn(move |call| upstream(call, Arc::clone(&script)).boxed());
 
     let (sent, mut over) = (snapshot.clock.now(), Vec::new());
     let mut response = pin!(stack.oneshot(request));
@@ -185,30 +179,26 @@ fn tallies(snapshot: &Snapshot) -> impl Iterator<Item = (&str, Ruling, u64)> {
 
 /// Stands where the gateway would forward. A policy without upstreams guards an application.
 async fn upstream<B>(
-    mut request: Request<B>,
+    call: Box<middleware::Call<B>>,
     script: Arc<Script>,
-) -> Result<Response<Full<Bytes>>, Infallible> {
-    let dialect = Dialect::of(request.headers());
+) -> Result<Response<ResponseBody<Full<Bytes>>>, Infallible> {
+    let (dialect, context) = (call.dialect(), call.context);
     let own = |problem: Problem, reach: Reach| {
         let mut response = problem.answer(dialect);
         response.extensions_mut().insert(reach);
         Ok(response)
     };
-    let is_routed =
-        |context: &Context| context.snapshot.upstreams.is_empty() || context.upstream().is_some();
-    let Some(context) = request.extensions_mut().remove().filter(is_routed) else {
-        let problem = Problem::new(StatusCode::NOT_FOUND, "No route matches this request.");
-        return own(problem, Reach::Nowhere);
-    };
-    if let Some(upstream) = context.upstream()
-        && let timeout = context.timeout().unwrap_or(upstream.settings().timeout)
-        && script.takes > timeout
-    {
-        context.snapshot.clock.sleep(timeout).await;
-        return own(upstream.report(&UpstreamError::Timeout), Reach::Upstream);
+    match context.destination() {
+        Err(problem) if !context.snapshot.upstreams.is_empty() => {
+            return own(problem, Reach::Nowhere);
+        }
+        Ok((upstream, timeout)) if script.takes > timeout => {
+            context.snapshot.clock.sleep(timeout).await;
+            return own(upstream.report(&UpstreamError::Timeout), Reach::Upstream);
+        }
+        _ => context.snapshot.clock.sleep(script.takes).await,
     }
-    context.snapshot.clock.sleep(script.takes).await;
-    let mut response = Response::new(Full::new(script.body.clone()));
+    let mut response = Response::new(script.body.clone().into());
     (*response.status_mut(), *response.headers_mut()) = (script.status, script.headers.clone());
     response.extensions_mut().insert(Reach::Upstream);
     Ok(response)

@@ -4,9 +4,7 @@ use axum::extract::Request;
 use axum::{Router, routing};
 use http_body_util::BodyExt as _;
 use tokio::net::TcpListener;
-use tollgate::clock::Clock;
-use tollgate::config::{self, Overrides};
-use tollgate::middleware::{IdentifyLayer, LimitLayer, Peer, RouteLayer, SnapshotLayer};
+use tollgate::{Limiter, Peer};
 use tower::ServiceExt as _;
 
 use super::{expect, once_each};
@@ -113,9 +111,7 @@ async fn a_number_is_a_cost() {
 #[tokio::test]
 async fn an_axum_handler_gets_the_body_that_was_read() {
     let policy = "{limits: {one: {rate: 1/h, by: body.email}}, always: one}";
-    let config = config::from_str(policy, "policy", &Overrides::default()).unwrap();
-    let gateway = tollgate::gateway::Gateway::start(config, Clock::System).await.unwrap();
-    let layers = (SnapshotLayer::new(gateway), RouteLayer, IdentifyLayer, LimitLayer);
+    let layers = Limiter::from_yaml(policy).await.unwrap();
     let app = Router::new().route("/", routing::post(async |body: String| body)).layer(layers);
     for (email, status) in [("a", 200), ("b", 200), ("A", 429)] {
         let body = format!(r#"{{"email": "{email}"}}"#);

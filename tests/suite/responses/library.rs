@@ -9,11 +9,8 @@ use http::{Request, Response};
 use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
 use tokio::time::sleep;
-use tollgate::clock::Clock;
-use tollgate::config::{self, Overrides};
-use tollgate::gateway::Gateway;
-use tollgate::middleware::{IdentifyLayer, LimitLayer, Peer, RouteLayer, SnapshotLayer};
 use tollgate::upstream::UploadError;
+use tollgate::{Limiter, Peer};
 use tower::{ServiceBuilder, ServiceExt};
 
 const POLICY: &str = "always: [lock, tokens]\n\
@@ -37,9 +34,7 @@ async fn api<B>(request: Request<B>) -> Result<Response<axum::body::Body>, Infal
 
 #[tokio::test(start_paused = true)]
 async fn a_body_that_never_ends_is_let_go_at_its_length_or_five_seconds_after_a_hang_up() {
-    let config = config::from_str(POLICY, "policy.yaml", &Overrides::default()).unwrap();
-    let snapshot = SnapshotLayer::new(Gateway::start(config, Clock::System).await.unwrap());
-    let layers = (snapshot, RouteLayer, IdentifyLayer, LimitLayer);
+    let layers = Limiter::from_yaml(POLICY).await.unwrap();
     let service = ServiceBuilder::new().layer(layers).service_fn(api);
     let send = async |method: &str, path: &str| {
         let request = Request::builder().method(method).uri(path);

@@ -4,8 +4,7 @@ use std::convert::Infallible;
 
 use http::{Request, Response, Version};
 use http_body::Body;
-use tollgate::middleware::{IdentifyLayer, LimitLayer, Peer, RouteLayer, SnapshotLayer};
-use tollgate::{clock::Clock, config, gateway::Gateway};
+use tollgate::{Limiter, Peer};
 use tower::{ServiceBuilder, ServiceExt};
 
 use super::pipes::{Desk, Http2, next_data, pipe, rest, whole};
@@ -115,13 +114,8 @@ async fn an_http_1_caller_gets_the_status_trailer() {
 #[tokio::test]
 async fn the_library_layers_answer_in_grpc_too() {
     let policy = "{limits: {api: {rate: 0/s, by: [ip, bearer], missing: reject}}, always: api}";
-    let config = config::from_str(policy, "policy", &Default::default()).unwrap();
-    let gateway = Gateway::start(config, Clock::System).await.unwrap();
     let service = ServiceBuilder::new()
-        .layer(SnapshotLayer::new(gateway))
-        .layer(RouteLayer)
-        .layer(IdentifyLayer)
-        .layer(LimitLayer)
+        .layer(Limiter::from_yaml(policy).await.unwrap())
         .service_fn(async |_| Ok::<_, Infallible>(Response::new(whole(""))));
     let send =
         |head: http::request::Builder| service.clone().oneshot(head.body(whole("")).unwrap());

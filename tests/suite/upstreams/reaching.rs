@@ -108,7 +108,10 @@ async fn a_name_that_moves_is_followed_while_its_connection_is_busy() {
         let upstream =
             Upstream::with_resolver(UpstreamSettings { protocol, ..settings }, &resolver);
         let call = async || {
-            let response = upstream.send(Request::new(Empty::<Bytes>::new()), None).await.unwrap();
+            let response = upstream
+                .send(Request::new(Empty::<Bytes>::new()), upstream.settings().timeout)
+                .await
+                .unwrap();
             assert_eq!(upstream.servers().next().unwrap().in_flight, 1);
             response.into_body().collect().await.unwrap();
         };

@@ -1,0 +1,85 @@
+//! A request on its way through the layers, and what they know of it.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::{Request, Response, StatusCode};
+
+use super::observe::Record;
+use crate::clock::Span;
+use crate::gateway::Snapshot;
+use crate::identity::{Client, ReadAhead};
+use crate::limit::{Charges, Digest};
+use crate::policy::{Route, Routing, Who};
+use crate::problem::{Dialect, Problem};
+use crate::upstream::Upstream;
+
+/// It travels in a box, so that no layer copies it.
+#[derive(Debug)]
+pub struct Call<B> {
+    pub request: Request<ReadAhead<B>>,
+    pub context: Context,
+}
+
+/// Each layer fills in its part.
+#[derive(Debug)]
+pub struct Context {
+    pub snapshot: Arc<Snapshot>,
+    pub(super) peer: SocketAddr,
+    pub(super) routing: Routing,
+    /// Until the request is identified it is the peer, untrusted.
+    pub client: Client,
+    pub(super) charges: Charges,
+    /// On the policy's `usage_path`: all budgets whose identity the request supplies.
+    pub(super) budgets: Option<Box<Charges>>,
+    /// Whom the body named, by limit and digest. Its fields are gone by the time anyone asks.
+    pub(super) named_in_body: Vec<(usize, Digest, Who)>,
+    /// Where anybody watches.
+    pub(super) record: Option<Arc<Record>>,
+}
+
+impl<B> Call<B> {
+    pub(super) fn new(request: Request<B>, snapshot: Arc<Snapshot>, peer: SocketAddr) -> Box<Self> {
+        let call = || Self {
+            request: request.map(ReadAhead::new),
+            context: Context {
+                snapshot,
+                peer,
+                routing: Routing::default(),
+                client: Client { address: peer.ip().to_canonical(), via_trusted_peer: false },
+                charges: Charges::new(),
+                budgets: None,
+                named_in_body: Vec::new(),
+                record: None,
+            },
+        };
+        Box::write(Box::new_uninit(), call())
+    }
+
+    pub fn dialect(&self) -> Dialect {
+        Dialect::of(self.request.headers())
+    }
+
+    /// The problem, in the form that this request's client understands.
+    pub fn answer<R: From<Bytes>>(&self, problem: Problem) -> Response<R> {
+        problem.answer(self.dialect())
+    }
+}
+
+impl Context {
+    /// The route that says where the request goes.
+    pub fn route(&self) -> Option<&Route> {
+        self.snapshot.policy.chosen_route(&self.routing)
+    }
+
+    /// The route's upstream or else the default one, and how long its answer may take. Or a 404.
+    pub fn destination(&self) -> Result<(&Upstream, Span), Problem> {
+        let Snapshot { policy, upstreams, .. } = &*self.snapshot;
+        let upstream = policy.upstream(&self.routing).and_then(|id| upstreams.get(id.0));
+        let upstream = upstream
+            .ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "No route matches this request."))?;
+        let timeout = self.route().and_then(|route| route.timeout);
+        Ok((upstream, timeout.unwrap_or(upstream.settings().timeout)))
+    }
+}

@@ -1,0 +1,23 @@
+//! Answers 413 to a request that declares a body over `max_body_size`, without reading any of it.
+
+use bytes::Bytes;
+use http::StatusCode;
+use http_body::Body;
+
+use super::{Call, Next, Reply, Step, at_once};
+use crate::problem::Problem;
+
+#[derive(Clone, Copy, Debug)]
+pub struct BoundSize;
+
+impl<B: Body<Data = Bytes> + Unpin> Step<B> for BoundSize {
+    fn call<S: Next<B>>(call: Box<Call<B>>, next: &mut S) -> Reply<S::Body, S::Error> {
+        match call.context.snapshot.server.max_body_size {
+            Some(max) if call.request.body().size_hint().lower() > max.0 => {
+                let detail = format!("The request's body is larger than {max}.");
+                at_once(call.answer(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail)))
+            }
+            _ => next.run(call),
+        }
+    }
+}

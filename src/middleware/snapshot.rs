@@ -1,0 +1,89 @@
+//! The outermost layer, which fixes the policy that a request will meet.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+use std::task::{self, Poll};
+
+use axum::extract::ConnectInfo;
+use http::{Extensions, Request, Response, StatusCode};
+use tower::{Layer, Service};
+
+use super::{Call, Reply, at_once};
+use crate::body::ResponseBody;
+use crate::gateway::Gateway;
+use crate::problem::{Dialect, Problem};
+
+/// The other end of a request's connection, as a request extension.
+///
+/// It is for a server that gives requests no `ConnectInfo<SocketAddr>`, as axum's does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Peer(pub SocketAddr);
+
+/// Stands in where the policy has no use for an address.
+const NOBODY: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::UNSPECIFIED), 0);
+
+fn find_peer(extensions: &Extensions) -> Option<SocketAddr> {
+    let connected = extensions.get().map(|&ConnectInfo(address)| address);
+    connected.or_else(|| extensions.get().map(|&Peer(address)| address))
+}
+
+/// Makes each request into a [`Call`] with the gateway's current snapshot.
+#[derive(Clone)]
+pub struct SnapshotLayer {
+    gateway: Arc<Gateway>,
+    /// Where all requests come over one connection.
+    peer: Option<SocketAddr>,
+    pub find_peer: fn(&Extensions) -> Option<SocketAddr>,
+}
+
+impl SnapshotLayer {
+    pub fn new(gateway: Arc<Gateway>, peer: Option<SocketAddr>) -> Self {
+        Self { gateway, peer, find_peer }
+    }
+}
+
+impl<S> Layer<S> for SnapshotLayer {
+    type Service = WithSnapshot<S>;
+
+    fn layer(&self, inner: S) -> WithSnapshot<S> {
+        WithSnapshot { inner, layer: self.clone() }
+    }
+}
+
+/// The service that [`SnapshotLayer`] makes.
+#[derive(Clone)]
+pub struct WithSnapshot<S> {
+    inner: S,
+    layer: SnapshotLayer,
+}
+
+impl<S, B, R, E> Service<Request<B>> for WithSnapshot<S>
+where
+    S: Service<Box<Call<B>>, Error = E, Future = Reply<R, E>>,
+    R: Send + 'static,
+    E: Send + 'static,
+{
+    type Response = Response<ResponseBody<R>>;
+    type Error = E;
+    type Future = Reply<R, E>;
+
+    fn poll_ready(&mut self, cx: &mut task::Context<'_>) -> Poll<Result<(), E>> {
+        self.inner.poll_ready(cx)
+    }
+
+    fn call(&mut self, request: Request<B>) -> Reply<R, E> {
+        const DETAIL: &str = "The policy needs the client's address, and the request has none. Serve \
+            with into_make_service_with_connect_info::<SocketAddr>(), or add a tollgate::Peer.";
+        let snapshot = self.layer.gateway.snapshot();
+        let can_do_without =
+            || !snapshot.policy.reads_address() && snapshot.trust.proxies.is_empty();
+        let peer = self.layer.peer.or_else(|| (self.layer.find_peer)(request.extensions()));
+        match peer.or_else(|| can_do_without().then_some(NOBODY)) {
+            Some(peer) => self.inner.call(Call::new(request, snapshot, peer)),
+            None => {
+                let problem = Problem::new(StatusCode::INTERNAL_SERVER_ERROR, DETAIL);
+                at_once(problem.answer(Dialect::of(request.headers())))
+            }
+        }
+    }
+}
