@@ -70,7 +70,7 @@ impl Usage for TokenBucket {
     fn give_back(&mut self, units: Units, rule: &Rule, now: Micros) {
         let bucket = self.refilled(rule, now);
         // If it has been full since, these tokens came back by themselves.
-        if bucket.since <= units.at {
+        if bucket.since <= units.at && units.count > 0 {
             *self = match units.count < bucket.used {
                 true => Self { used: bucket.used - units.count, ..bucket },
                 false => Self::default(),
