@@ -48,6 +48,14 @@ impl Leases {
 }
 
 impl Engine {
+    /// Returns once no slot is held, as one still is by an exchange whose client has left.
+    pub async fn slots_freed(&self) {
+        // Polled, so that a release pays nothing for what only a stop needs.
+        while !self.leases.held.lock().is_empty() {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    }
+
     /// Starts every held slot's lease anew. The engine does this by itself, by the real clock.
     pub fn renew_leases(&self) {
         self.leases.for_each(Verb::Spend, |op| match self.redis() {

@@ -129,7 +129,11 @@ impl Server {
         let ServerSettings { drain_delay, drain, .. } = self.gateway.snapshot().server;
         let draining = async {
             sleep(drain_delay).await;
-            timeout(drain, self.shutdown.drain()).await
+            let finished = async {
+                self.shutdown.drain().await;
+                self.gateway.engine().slots_freed().await;
+            };
+            timeout(drain, finished).await
         };
         let drained = tokio::select! {
             drained = draining => drained.is_ok(),

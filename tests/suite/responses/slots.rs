@@ -157,3 +157,21 @@ async fn sigterm_frees_the_slots_of_requests_that_it_cuts_off() {
     assert!(stopping.gateway.wait_for_exit().success());
     assert!(other.is_free().await);
 }
+
+#[tokio::test]
+async fn sigterm_waits_for_an_upstream_that_still_works_under_a_lock() {
+    let redis = Redis::start();
+    let store = redis.patient_store();
+    let mut stopping = Stage::with_drain(&store, LOCK, "1h").await;
+    let other = Stage::new(&store, LOCK).await;
+    let (client, mut server, _) = stopping.ask(GET).await;
+    stopping.hang_up(client).await;
+    stopping.gateway.signal(Signal::TERM);
+    stopping.gateway.wait_for_log("stopping");
+    for _ in 0..100 {
+        assert!(!other.is_free().await);
+    }
+    server.write(whole(200, "")).await;
+    assert!(stopping.gateway.wait_for_exit().success());
+    assert!(other.is_free().await);
+}
