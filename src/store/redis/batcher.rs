@@ -39,12 +39,14 @@ pub(super) struct Batcher<'a> {
     answers: FuturesOrdered<BoxFuture<'static, Answer>>,
     script_lost: bool,
     has_served: bool,
+    /// Whether the last batch had a single job. The next is then not worth waiting for others.
+    is_quiet: bool,
 }
 
 impl<'a> Batcher<'a> {
     pub fn new(session: Session, packer: &'a mut Packer, backlog: &'a mut Backlog) -> Self {
         let answers = FuturesOrdered::new();
-        Self { session, packer, backlog, answers, script_lost: false, has_served: false }
+        Self { session, packer, backlog, answers, script_lost: false, has_served: false, is_quiet: true }
     }
 
     /// Serves until the link is dropped or Redis fails.
@@ -56,6 +58,11 @@ impl<'a> Batcher<'a> {
             self.send_waiting(jobs);
             let (has_room, in_flight) = (self.has_room(), self.backlog.in_flight.len());
             let oldest = self.backlog.in_flight.front().map(|batch| batch.sent);
+            let turn = self.next_turn().filter(|_| in_flight < MAX_IN_FLIGHT);
+            let held_back = async {
+                let Some(turn) = turn else { return pending().await };
+                sleep_until(turn).await;
+            };
             let answer = async {
                 let Some(answer) = self.answers.next().await else { return pending().await };
                 answer
@@ -73,10 +80,13 @@ impl<'a> Batcher<'a> {
                 answer = self.session.connection.drive(answer) => self.receive(answer?)?,
                 () = silence => return Err(Fault::Silent(timeout)),
                 _ = heartbeat.tick(), if in_flight <= MAX_IN_FLIGHT => self.send_heartbeat(),
+                () = held_back => {}
                 job = jobs.recv(), if has_room => {
                     let Some(job) = job else { return Ok(()) };
                     self.backlog.waiting.push_back(job);
-                    self.gather(jobs).await;
+                    if !self.is_quiet {
+                        self.gather(jobs).await;
+                    }
                 }
             }
         }
@@ -92,7 +102,19 @@ impl<'a> Batcher<'a> {
         (self.backlog.in_flight.len() as u128) < stretches.clamp(1, MAX_IN_FLIGHT as u128)
     }
 
+    /// When the jobs that wait may follow those in flight. Batches that left in a clump would use up
+    /// the room, and the next request would wait for the first of them to return.
+    fn next_turn(&self) -> Option<Instant> {
+        let Backlog { waiting, in_flight, .. } = &*self.backlog;
+        let last = in_flight.back().filter(|_| !waiting.is_empty())?;
+        Some(last.sent + STRETCH.max(self.session.distance / MAX_IN_FLIGHT as u32))
+    }
+
     fn send_waiting(&mut self, jobs: &mut mpsc::Receiver<Job>) {
+        let is_full = self.backlog.waiting.len() >= FULL_BATCH;
+        if !is_full && self.next_turn().is_some_and(|turn| Instant::now() < turn) {
+            return;
+        }
         while !self.backlog.waiting.is_empty() && self.backlog.in_flight.len() < MAX_IN_FLIGHT {
             self.take_queued(jobs);
             self.send_batch();
@@ -137,6 +159,7 @@ impl<'a> Batcher<'a> {
             true => packer.command("EVAL", script::BATCH),
             false => packer.command("EVALSHA", &session.script_digest),
         };
+        self.is_quiet = jobs.len() == 1;
         backlog.in_flight.push_back(Batch { serial, sent, jobs });
         self.answers.push_back(session.connection.call(command).map(Answer::Batch).boxed());
     }
