@@ -46,6 +46,7 @@
 
 #[doc(hidden)]
 pub mod clock;
+mod relay;
 #[doc(hidden)]
 pub mod units;
 

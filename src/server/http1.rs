@@ -5,7 +5,7 @@
 //! along with whatever it has read of the next head, which tells a slow head from an idle client.
 
 use std::cell::RefCell;
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -26,6 +26,7 @@ use super::shutdown::Shutdown;
 use super::stack::Stack;
 use super::upload;
 use super::wire::Wire;
+use crate::relay::seldom;
 
 /// How long hyper keeps a connection that has nothing to do.
 const PAUSE: Duration = Duration::from_millis(500);
@@ -51,25 +52,28 @@ pub(super) async fn serve(
     });
     let bounds = &activity.bounds;
     let pause = PAUSE.min(bounds.keep_alive).min(bounds.header_timeout / 4);
-    let mut stop = pin!(shutdown.begun());
     let mut head_due = Some(activity.first_head_due());
     loop {
         let last = activity.last();
         let connection = builder(activity).serve_connection(TokioIo::new(wire), service);
         let mut connection = Box::new(connection.with_upgrades());
         let mut stopping = false;
-        let outcome = {
-            let mut quiet = pin!(activity.quiet_for(pause));
-            loop {
+        let outcome = loop {
+            let is_stop = async {
                 tokio::select! {
-                    biased;
-                    outcome = &mut *connection => break Some(outcome),
-                    () = &mut quiet => break None,
-                    () = &mut stop, if !stopping => stopping = true,
+                    () = activity.quiet_for(pause) => false,
+                    () = shutdown.begun(), if !stopping => true,
                 }
-                stop.set(shutdown.begun());
-                Pin::new(&mut *connection).graceful_shutdown();
+            };
+            stopping = tokio::select! {
+                biased;
+                outcome = &mut *connection => break Some(outcome),
+                is_stop = seldom(is_stop) => is_stop,
+            };
+            if !stopping {
+                break None;
             }
+            Pin::new(&mut *connection).graceful_shutdown();
         };
         // Without its parts, the connection has become a tunnel.
         let Some(Parts { io, read_buf, service: same, .. }) = connection.into_parts() else {
@@ -98,7 +102,7 @@ pub(super) async fn serve(
                 biased;
                 more = wire.look_further() => more.is_ok(),
                 () = sleep_until(activity.last() + bounds.keep_alive) => false,
-                () = &mut stop => false,
+                () = shutdown.begun() => false,
             };
             if !spoke {
                 // For TLS's goodbye, which is not worth a wait.

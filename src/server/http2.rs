@@ -17,6 +17,7 @@ use super::shutdown::Shutdown;
 use super::stack::Stack;
 use super::upload;
 use super::wire::Wire;
+use crate::relay::seldom;
 
 const MAX_STREAMS: u32 = 256;
 /// How far an upload may run ahead of its upstream.
@@ -54,12 +55,17 @@ pub(super) async fn serve(
         sleep_until(activity.first_head_due()).await;
         !activity.is_busy() && activity.last() == accepted
     };
+    let time_to_close = async {
+        tokio::select! {
+            true = never_asked => {}
+            () = activity.quiet_for(bounds.keep_alive) => {}
+            () = shutdown.begun() => {}
+        }
+    };
     tokio::select! {
         biased;
         outcome = &mut connection => return outcome,
-        true = never_asked => {}
-        () = activity.quiet_for(bounds.keep_alive) => {}
-        () = shutdown.begun() => {}
+        () = seldom(time_to_close) => {}
     }
 
     Pin::new(&mut connection).graceful_shutdown();

@@ -1,13 +1,9 @@
 //! Stopping: the signals that ask for it, and telling every connection.
 
-use std::future::poll_fn;
 use std::io;
-use std::pin::pin;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::Poll;
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 /// SIGTERM and SIGINT. While this exists, neither ends the process by itself.
@@ -35,8 +31,7 @@ impl Signals {
 #[derive(Debug, Default)]
 pub(super) struct Shutdown {
     tasks: TaskTracker,
-    begun: AtomicBool,
-    wake: Notify,
+    begun: CancellationToken,
 }
 
 impl Shutdown {
@@ -46,25 +41,13 @@ impl Shutdown {
 
     /// Asks the tasks to finish, and waits until they have.
     pub async fn drain(&self) {
-        self.begun.store(true, Ordering::SeqCst);
-        self.wake.notify_waiters();
+        self.begun.cancel();
         self.tasks.close();
         self.tasks.wait().await;
     }
 
-    /// Ready once the stop has begun. It must stay in the task that first polls it.
-    ///
-    /// A connection polls this several times for each request. A `CancellationToken` would take a
-    /// lock every time; this takes one once, and then only reads a flag.
+    /// Ready once the stop has begun.
     pub async fn begun(&self) {
-        let mut woken = pin!(self.wake.notified());
-        let mut registered = false;
-        poll_fn(|cx| {
-            if !std::mem::replace(&mut registered, true) {
-                let _ = woken.as_mut().poll(cx);
-            }
-            if self.begun.load(Ordering::SeqCst) { Poll::Ready(()) } else { Poll::Pending }
-        })
-        .await;
+        self.begun.cancelled().await;
     }
 }

@@ -11,8 +11,8 @@ use hyper::body::Incoming;
 use tokio::sync::oneshot;
 use tower::BoxError;
 
+use super::UploadError;
 use super::server::Lease;
-use super::{UploadError, UpstreamError};
 
 pub(super) type Polled = Poll<Option<Result<Frame<Bytes>, BoxError>>>;
 
@@ -80,11 +80,8 @@ impl Body for UpstreamBody {
     type Error = BoxError;
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled {
-        let Poll::Ready(frame) = Pin::new(&mut self.body).poll_frame(cx) else {
-            return self.lease.poll_silence(cx).map(|()| Some(Err(UpstreamError::Silent.into())));
-        };
-        self.lease.heard();
-        Poll::Ready(frame).map_err(Into::into)
+        let Self { body, lease } = &mut *self;
+        lease.poll_body(body, cx)
     }
 
     fn is_end_stream(&self) -> bool {

@@ -1,9 +1,11 @@
 //! One HTTP/1.1 connection to a server, and one exchange on it.
 
+use std::future::poll_fn;
 use std::io;
 use std::pin::pin;
 use std::time::Duration;
 
+use futures_util::FutureExt as _;
 use futures_util::future::{Either, select};
 use http::header::UPGRADE;
 use http::{Request, StatusCode, Version};
@@ -11,12 +13,14 @@ use http_body::Body as _;
 use hyper::client::conn::TrySendError;
 use hyper::client::conn::http1::{Builder, SendRequest};
 use hyper_util::rt::TokioIo;
+use tokio::sync::oneshot::error::TryRecvError::Empty;
 use tokio::time::Instant;
 
 use super::UpstreamError;
 use super::body::RequestBody;
 use super::dial::Dialed;
 use super::dns::Origin;
+use super::driver::Driver;
 use super::link::{Failure, Fate, Outcome};
 use super::replay::Replay;
 use super::timer::Timer;
@@ -24,6 +28,7 @@ use super::timer::Timer;
 #[derive(Debug)]
 pub(super) struct Connection {
     sender: SendRequest<RequestBody>,
+    pub driver: Driver,
     origin: Origin,
     pub timer: Timer,
     replay: Replay,
@@ -36,10 +41,10 @@ impl Connection {
     pub async fn open(dialed: Dialed, vectored: bool) -> io::Result<Box<Self>> {
         let handshake = Builder::new().writev(vectored).handshake(TokioIo::new(dialed.socket));
         let (sender, driver) = handshake.await.map_err(io::Error::other)?;
-        // Its errors reach the request or body that they concern.
-        tokio::spawn(driver.with_upgrades());
         Ok(Box::new(Self {
             sender,
+            // Its errors reach the request or body that they concern.
+            driver: Driver::new(driver.with_upgrades().map(drop)),
             origin: dialed.origin,
             timer: Timer::new(),
             replay: Replay::default(),
@@ -52,8 +57,9 @@ impl Connection {
         self.sender.is_ready() && !self.origin.has_moved()
     }
 
-    /// Whether it will never take another request.
-    pub fn is_spent(&self) -> bool {
+    /// Whether it will never take another request. This is when an idle one finds itself closed.
+    pub fn is_spent(&mut self) -> bool {
+        self.driver.turn();
         self.upgraded || self.sender.is_closed() || self.origin.has_moved()
     }
 
@@ -68,19 +74,21 @@ impl Connection {
             self.replay.record(&request);
         }
         let may_upgrade = request.headers().contains_key(UPGRADE);
-        let upload_end = request.body_mut().end();
+        let mut upload_end = request.body_mut().end();
         let answer = self.sender.try_send_request(request);
         self.timer.heard();
 
         async move {
-            let timer = &mut self.timer;
+            let Self { driver, timer, .. } = self;
+            let mut answer = pin!(answer);
+            let answer = poll_fn(|cx| driver.poll(cx, |cx| answer.as_mut().poll(cx)));
             let overdue = async {
-                if let Some(end) = upload_end {
+                if let Some(end) = &mut upload_end {
                     let _ = end.await;
                 }
                 timer.until(Instant::now() + timeout).await;
             };
-            let answer = match select(pin!(answer), pin!(overdue)).await {
+            let answer = match select(answer, pin!(overdue)).await {
                 Either::Left((answer, _)) => answer,
                 Either::Right(_) => return Err(UpstreamError::Timeout.into()),
             };
@@ -89,6 +97,10 @@ impl Connection {
             self.upgraded = head.status() == StatusCode::SWITCHING_PROTOCOLS;
             if self.upgraded && !may_upgrade {
                 return Err(UpstreamError::UnaskedUpgrade.into());
+            }
+            // Both go on whether or not anybody reads the response.
+            if self.upgraded || upload_end.is_some_and(|mut end| end.try_recv() == Err(Empty)) {
+                self.driver.detach();
             }
             Ok(head)
         }

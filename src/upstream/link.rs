@@ -7,7 +7,6 @@ use http::{Request, Response};
 use hyper::body::Incoming;
 
 use super::body::RequestBody;
-use super::timer::Timer;
 use super::{UpstreamError, http1, http2};
 
 #[derive(Debug)]
@@ -51,13 +50,6 @@ impl Link {
             Self::Http1(connection) => Either::Left(connection.send(request, timeout)),
             // Boxed, so that it does not enlarge the future of HTTP/1.1 requests.
             Self::Http2(stream) => Either::Right(Box::pin(stream.send(request, timeout))),
-        }
-    }
-
-    pub fn timer(&mut self) -> &mut Timer {
-        match self {
-            Self::Http1(connection) => &mut connection.timer,
-            Self::Http2(stream) => &mut stream.timer,
         }
     }
 }

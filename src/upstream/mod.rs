@@ -11,6 +11,7 @@ mod body;
 mod checks;
 mod dial;
 mod dns;
+mod driver;
 mod error;
 mod health;
 mod http1;

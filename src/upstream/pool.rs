@@ -39,15 +39,22 @@ impl Pool {
     /// The newest connection that can take a request now.
     pub fn take(&self) -> Option<Box<Connection>> {
         let idle = &mut self.state.lock().idle;
-        while idle.back().is_some_and(|last| last.connection.is_spent()) {
+        while idle.back_mut().is_some_and(|last| last.connection.is_spent()) {
             idle.pop_back();
         }
         // One that is still finishing its last exchange stays for a later request.
-        let newest = idle.iter().rposition(|entry| entry.connection.is_ready())?;
+        let is_fit = |entry: &mut Idle| !entry.connection.is_spent() && entry.connection.is_ready();
+        let newest = idle.iter_mut().rposition(is_fit)?;
         idle.remove(newest).map(|entry| entry.connection)
     }
 
-    pub fn put(self: &Arc<Self>, connection: Box<Connection>) {
+    pub fn put(self: &Arc<Self>, mut connection: Box<Connection>) {
+        if connection.is_spent() {
+            return;
+        }
+        if !connection.is_ready() {
+            connection.driver.detach();
+        }
         let mut state = self.state.lock();
         if state.idle.len() == MAX_IDLE {
             state.idle.pop_front();
@@ -98,9 +105,6 @@ mod tests {
         let dialed = Dialed { socket, origin: Origin::default(), is_http2: false };
         let pool = Arc::new(Pool::default());
         let mut connection = Connection::open(dialed, false).await.unwrap();
-        while !connection.is_ready() {
-            tokio::task::yield_now().await;
-        }
 
         for _ in 0..2 {
             pool.put(connection);

@@ -1,6 +1,7 @@
 //! One server: its connections, its load and its health.
 
 use std::io;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::task::{Context, Poll};
@@ -9,8 +10,10 @@ use std::time::Duration;
 use http::header::{CONTENT_TYPE, UPGRADE};
 use http::{Method, Request};
 use http_body::Body;
+use hyper::body::Incoming;
 
 use super::addressing::Addressing;
+use super::body::Polled;
 use super::dial::Dialer;
 use super::health::Health;
 use super::link::Link;
@@ -189,25 +192,27 @@ impl Lease {
         self.held = Some((link, need));
     }
 
-    /// Ready when the response has been awaited for `idle_timeout`, with no call of `heard`.
-    pub fn poll_silence(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        let Some((link, _)) = &mut self.held else { return Poll::Pending };
-        link.timer().poll_silence(self.server.idle_timeout, cx)
-    }
-
-    pub fn heard(&mut self) {
-        if let Some((link, _)) = &mut self.held {
-            link.timer().heard();
+    /// The next piece of the response's body, or an error after `idle_timeout` of silence.
+    pub fn poll_body(&mut self, body: &mut Incoming, cx: &mut Context<'_>) -> Polled {
+        let mut next = |cx: &mut Context<'_>| Pin::new(&mut *body).poll_frame(cx);
+        let (polled, timer) = match &mut self.held {
+            Some((Link::Http1(own), _)) => (own.driver.poll(cx, next), &mut own.timer),
+            Some((Link::Http2(stream), _)) => (next(cx), &mut stream.timer),
+            None => return Poll::Ready(None),
+        };
+        if polled.is_pending() {
+            let silence = timer.poll_silence(self.server.idle_timeout, cx);
+            return silence.map(|()| Some(Err(UpstreamError::Silent.into())));
         }
+        timer.heard();
+        polled.map_err(Into::into)
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
         self.server.in_flight.fetch_sub(1, Relaxed);
-        if let Some((Link::Http1(connection), need)) = self.held.take()
-            && !connection.is_spent()
-        {
+        if let Some((Link::Http1(connection), need)) = self.held.take() {
             self.server.pool(need).put(connection);
         }
     }
