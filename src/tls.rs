@@ -76,15 +76,6 @@ impl Certificate {
     pub fn certified_key(&self) -> &Arc<CertifiedKey> {
         &self.certified
     }
-
-    pub fn chain_pem(&self) -> &[u8] {
-        &self.chain_pem
-    }
-
-    /// A secret.
-    pub fn key_pem(&self) -> &[u8] {
-        &self.key_pem
-    }
 }
 
 impl PartialEq for Certificate {
@@ -118,10 +109,6 @@ impl Roots {
             return Err(PemError::NoCertificate);
         }
         Ok(Self { pem: pem.into(), store: store.into() })
-    }
-
-    pub fn pem(&self) -> &[u8] {
-        &self.pem
     }
 }
 

@@ -20,7 +20,7 @@ pub(super) fn reads_address(definition: &Definition) -> bool {
 /// What one limit, condition or route can read.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Reads {
-    fields: Vec<Box<str>>,
+    body: bool,
     token: bool,
 }
 
@@ -32,7 +32,7 @@ impl Reads {
         let mut reads = Self::default();
         for source in identities.into_iter().flat_map(|identity| origins.behind(identity)) {
             match source {
-                Source::Body(field) => reads.add_field(field),
+                Source::Body(_) => reads.body = true,
                 Source::Claim(_) => reads.token = true,
                 _ => {}
             }
@@ -42,17 +42,11 @@ impl Reads {
 
     pub fn add(&mut self, other: &Self) {
         self.token |= other.token;
-        other.fields.iter().for_each(|field| self.add_field(field));
-    }
-
-    fn add_field(&mut self, field: &str) {
-        if self.fields.iter().all(|known| **known != *field) {
-            self.fields.push(field.into());
-        }
+        self.body |= other.body;
     }
 
     pub fn body(&self) -> bool {
-        !self.fields.is_empty()
+        self.body
     }
 
     /// Whether the request's head answers it all, with nothing to wait for.
@@ -73,20 +67,13 @@ impl<'a> FromIterator<&'a Self> for Reads {
 #[derive(Clone, Copy, Debug)]
 pub struct Needs<'a>(pub(super) [&'a Reads; 2]);
 
-impl<'a> Needs<'a> {
+impl Needs<'_> {
     pub fn token(self) -> bool {
         self.0.iter().any(|reads| reads.token)
     }
 
     pub fn body(self) -> bool {
         self.0.iter().any(|reads| reads.body())
-    }
-
-    /// What follows `body.` in each source, once each.
-    pub fn fields(self) -> impl Iterator<Item = &'a str> + Clone {
-        let [first, second] = self.0.map(|reads| &reads.fields);
-        let further = second.iter().filter(|field| !first.contains(field));
-        first.iter().chain(further).map(|field| &**field)
     }
 }
 

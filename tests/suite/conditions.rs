@@ -31,7 +31,7 @@ fn preflight() -> Call {
 }
 
 /// The limits that a response reports, each with the units that it has left.
-fn left(reply: &Reply) -> String {
+pub fn left(reply: &Reply) -> String {
     let items = reply.header("ratelimit").unwrap_or_default().split_terminator(", ");
     let items = items.map(|item| item.split(";t=").next().unwrap().replace('"', ""));
     items.collect::<Vec<_>>().join(" ").replace(";r=", "=")

@@ -1,16 +1,10 @@
 //! Which limits a request meets, however it spells its path, and where it goes.
 
-use crate::support::{Call, Gateway, Reply, Upstream, get, post, raw};
+use crate::conditions::left;
+use crate::support::{Call, Gateway, Upstream, get, post, raw};
 
 fn start(upstream: &Upstream, policy: &str) -> Gateway {
     Gateway::start(&format!("upstream: {}\n{policy}", upstream.url()))
-}
-
-/// The limits that a response reports, each with the units that it has left.
-fn left(reply: &Reply) -> String {
-    let items = reply.header("ratelimit").unwrap_or_default().split_terminator(", ");
-    let items = items.map(|item| item.split(";t=").next().unwrap().replace('"', ""));
-    items.collect::<Vec<_>>().join(" ").replace(";r=", "=")
 }
 
 #[tokio::test]
