@@ -19,8 +19,7 @@ pub use server::ServerTls;
 
 /// The cryptography behind every TLS connection.
 pub fn provider() -> Arc<CryptoProvider> {
-    // rustls prefers P-384 to X25519, which costs both sides several times as much, and most clients
-    // a second round trip.
+    // As a client, rustls would offer P-384 before X25519, at several times the cost to both sides.
     let kx_groups = vec![X25519MLKEM768, X25519, SECP256R1, SECP384R1];
     Arc::new(CryptoProvider { kx_groups, ..aws_lc_rs::default_provider() })
 }

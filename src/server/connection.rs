@@ -84,7 +84,7 @@ async fn open(mut wire: Wire, peer: &mut SocketAddr, listener: Listener) -> io::
         *peer = read_proxy_header(&mut wire).await?.unwrap_or(*peer);
     }
     if let Some(tls) = listener.tls {
-        wire = Box::pin(async move { tls.acceptor().accept(wire).await.map(Wire::new) }).await?;
+        wire = Box::pin(async move { tls.accept(wire).await.map(Wire::new) }).await?;
     }
     while wire.ahead().len() < HTTP2_PREFACE.len() && HTTP2_PREFACE.starts_with(wire.ahead()) {
         wire.look_further().await?;

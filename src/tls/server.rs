@@ -1,36 +1,63 @@
 //! The TLS settings of a listener.
 
-use std::fmt;
 use std::sync::Arc;
+use std::{fmt, io};
 
+use rustls::NamedGroup::{X25519, secp256r1, secp384r1};
 use rustls::ServerConfig;
 use rustls::client::verify_server_name;
 use rustls::crypto::aws_lc_rs::Ticketer;
 use rustls::pki_types::ServerName;
-use rustls::server::{ClientHello, ParsedCertificate, ResolvesServerCert};
+use rustls::server::{Acceptor, ClientHello, ParsedCertificate, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
-use tokio_rustls::TlsAcceptor;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio_rustls::LazyConfigAcceptor;
+use tokio_rustls::server::TlsStream;
 
 use super::{Certificate, provider};
 
 #[derive(Clone)]
-pub struct ServerTls(TlsAcceptor);
+pub struct ServerTls {
+    /// Without P-384. rustls picks that wherever it can, whatever the order of either side, which
+    /// doubles a handshake's cost and takes most clients a second round trip.
+    usual: Arc<ServerConfig>,
+    /// For a client that puts P-384 before the cheaper curves.
+    with_p384: Arc<ServerConfig>,
+}
 
 impl ServerTls {
     /// The first certificate also serves the clients whose name is in none, or who give no name.
     pub fn new(certificates: &[Certificate]) -> Result<Self, rustls::Error> {
-        let keys = certificates.iter().map(Certificate::certified_key).cloned().collect();
-        let builder = ServerConfig::builder_with_provider(provider());
-        let builder = builder.with_safe_default_protocol_versions()?.with_no_client_auth();
-        let mut config = builder.with_cert_resolver(Arc::new(ByName(keys)));
-        config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into(), b"http/1.0".into()];
+        let keys = Arc::new(ByName(
+            certificates.iter().map(Certificate::certified_key).cloned().collect(),
+        ));
         // With tickets the clients keep the sessions, however many they are.
-        config.ticketer = Ticketer::new()?;
-        Ok(Self(Arc::new(config).into()))
+        let ticketer = Ticketer::new()?;
+        let config = |provider| {
+            let builder = ServerConfig::builder_with_provider(provider);
+            let builder = builder.with_safe_default_protocol_versions()?.with_no_client_auth();
+            let mut config = builder.with_cert_resolver(keys.clone());
+            config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into(), b"http/1.0".into()];
+            config.ticketer = Arc::clone(&ticketer);
+            Ok::<_, rustls::Error>(Arc::new(config))
+        };
+        let mut usual = Arc::unwrap_or_clone(provider());
+        usual.kx_groups.retain(|group| group.name() != secp384r1);
+        Ok(Self { usual: config(Arc::new(usual))?, with_p384: config(provider())? })
     }
 
-    pub fn acceptor(&self) -> &TlsAcceptor {
-        &self.0
+    pub async fn accept<S>(&self, stream: S) -> io::Result<TlsStream<S>>
+    where
+        S: AsyncRead + AsyncWrite + Unpin,
+    {
+        let begun = LazyConfigAcceptor::new(Acceptor::default(), stream).await?;
+        let offered = begun.client_hello().named_groups().unwrap_or_default();
+        let config =
+            match offered.iter().find(|group| [X25519, secp256r1, secp384r1].contains(group)) {
+                Some(secp384r1) => &self.with_p384,
+                _ => &self.usual,
+            };
+        begun.into_stream(Arc::clone(config)).await
     }
 }
 

@@ -123,3 +123,29 @@ async fn a_proxy_header_comes_before_the_handshake() {
     assert_eq!(Link::over(stream.unwrap(), Protocol::Http2).await.status(get()).await, 200);
     assert_eq!(upstream.last().header("x-real-ip"), Some("192.0.2.7"));
 }
+
+#[tokio::test]
+async fn a_client_gets_the_curve_that_it_opens_with_in_one_round_trip() {
+    use rustls::crypto::aws_lc_rs::default_provider;
+    use rustls::crypto::aws_lc_rs::kx_group::{SECP256R1, SECP384R1, X25519, X25519MLKEM768};
+
+    let (upstream, authority) = (Upstream::echo(), Authority::new());
+    let gateway = secure_gateway(&upstream, &[&authority.server(&["api"])], "");
+    for kx_groups in [
+        vec![X25519, SECP256R1, SECP384R1],
+        vec![SECP256R1, SECP384R1],
+        vec![SECP384R1, X25519],
+        vec![SECP384R1],
+        vec![X25519MLKEM768, X25519, SECP384R1],
+    ] {
+        let first = kx_groups[0].name();
+        let provider = rustls::crypto::CryptoProvider { kx_groups, ..default_provider() };
+        let client = ClientConfig::builder_with_provider(Arc::new(provider));
+        let client = client.with_safe_default_protocol_versions().unwrap();
+        let client = client.with_root_certificates(authority.roots()).with_no_client_auth();
+        let stream = shake(&gateway, &Arc::new(client), "api").await;
+        let session = stream.get_ref().1;
+        assert_eq!(session.negotiated_key_exchange_group().unwrap().name(), first);
+        assert_eq!(session.handshake_kind(), Some(HandshakeKind::Full));
+    }
+}
