@@ -76,7 +76,7 @@ fn identify<B: Body<Data = Bytes> + Unpin>(
         facts
     };
     let mut facts = facts_under(&context.routing);
-    let is_usage = policy.telling().is_usage_path(request.uri().path());
+    let is_usage = context.routing.is_usage();
     let mut needs = policy.needs(facts.routing);
     let overrides = engine.overrides().in_force();
     let names_by_token = || overrides.as_ref().is_some_and(|all| policy.needs_token_for(all));

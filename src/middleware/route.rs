@@ -5,7 +5,6 @@ use http::{HeaderValue, StatusCode, Uri};
 
 use super::{Call, Next, Reply, Step, at_once};
 use crate::identity;
-use crate::policy::Routing;
 use crate::problem::Problem;
 
 /// Answers 400 to a path or host that servers read in different ways.
@@ -27,9 +26,7 @@ fn route<B>(Call { request, context }: &mut Call<B>) -> Result<(), Problem> {
     if let Some(path) = routing.resolved_path() {
         *request.uri_mut() = with_path(request.uri(), path).map_err(|_| bad_target())?;
     }
-    // The usage path meets the `always` limits alone.
-    let is_usage = policy.telling().is_usage_path(request.uri().path());
-    context.routing = if is_usage { Routing::default() } else { routing };
+    context.routing = routing;
     // The target's host was matched, so a `Host` header that names another must not outlive it.
     if let Some(authority) = request.uri().authority()
         && request.headers().get_all(HOST).iter().any(|host| host != authority.as_str())

@@ -137,7 +137,10 @@ impl Policy {
         host: Option<&str>,
         path: &str,
     ) -> Result<Routing, Problem> {
-        self.router.route(method, host, path)
+        let routing = self.router.route(method, host, path)?;
+        let path = routing.resolved_path().unwrap_or(path);
+        let is_usage = self.telling().usage_path.as_deref() == Some(path);
+        Ok(if is_usage { routing.to_usage() } else { routing })
     }
 
     /// The request's final routing, if that hangs on a route's `when`. Ask once the token is at

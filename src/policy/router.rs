@@ -20,9 +20,19 @@ pub struct Routing {
     resolved_path: Option<Box<str>>,
     /// Whether one of the two has a condition that is yet to be judged.
     pub(super) is_undecided: bool,
+    is_usage: bool,
 }
 
 impl Routing {
+    /// The policy's `usage_path` meets no route, and so the `always` limits alone.
+    pub(super) fn to_usage(&self) -> Self {
+        Self { resolved_path: self.resolved_path.clone(), is_usage: true, ..Self::default() }
+    }
+
+    pub fn is_usage(&self) -> bool {
+        self.is_usage
+    }
+
     /// The place of the route that the lenient reading of the path matched.
     pub fn lenient_route(&self) -> Option<usize> {
         Some(self.lenient?.route)
@@ -100,7 +110,7 @@ impl Router {
         };
         let is_conditional = |rank: Rank| self.conditional.get(rank.route) == Some(&true);
         let is_undecided = [literal, lenient].into_iter().flatten().any(is_conditional);
-        Ok(Routing { literal, lenient, resolved_path, is_undecided })
+        Ok(Routing { literal, lenient, resolved_path, is_undecided, is_usage: false })
     }
 
     /// Moves each reading on to the first of its routes that `holds` accepts.

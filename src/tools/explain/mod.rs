@@ -110,13 +110,12 @@ impl Explanation {
     ) -> Option<()> {
         let Snapshot { policy, trust, sources, .. } = snapshot;
         let host = identity::host(request).ok()?;
-        let mut routing = policy.route(request.method(), host, request.uri().path()).ok()?;
+        let routing = policy.route(request.method(), host, request.uri().path()).ok()?;
         if let Some(path) = routing.resolved_path() {
             self.path = path.into();
         }
-        let is_usage = policy.telling().is_usage_path(&self.path);
+        let is_usage = routing.is_usage();
         if is_usage {
-            routing = Routing::default();
             self.answer.iter_mut().filter(|own| own.status == 200).for_each(|own| {
                 own.reason = "This is the `usage_path`, which tells a client its budgets.".into();
             });

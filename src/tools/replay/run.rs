@@ -14,7 +14,7 @@ use crate::clock::{Clock, Micros, Span, VirtualClock};
 use crate::config::Config;
 use crate::engine::{Engine, Permit, Refusal, Reserved};
 use crate::limit::{Charge, Charges};
-use crate::policy::{Facts as _, Policy, Routing, Settling};
+use crate::policy::{Facts as _, Policy, Settling};
 use crate::problem::Problem;
 use crate::store::StoreSettings;
 use crate::tools::flights::{Flights, RENEWAL};
@@ -91,11 +91,7 @@ impl<'a> Run<'a> {
     /// What the request is charged, which is noted as its clients' demand.
     fn charges(&mut self, record: &Record) -> Result<Charges, Problem> {
         let (config, policy) = (self.config, self.policy);
-        let path = record.path();
-        let mut routing = policy.route(&record.method, record.host(), path)?;
-        if policy.telling().is_usage_path(routing.resolved_path().unwrap_or(path)) {
-            routing = Routing::default();
-        }
+        let routing = policy.route(&record.method, record.host(), record.path())?;
         let facts = LogFacts::new(record, config, &routing);
         let chosen = policy.choose_route(&routing, &facts)?;
         let (routing, facts) = match &chosen {
