@@ -59,6 +59,7 @@ pub mod body;
 pub mod metrics;
 #[doc(hidden)]
 pub mod problem;
+mod tcp;
 #[doc(hidden)]
 pub mod tls;
 

@@ -6,20 +6,16 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use smallvec::SmallVec;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{Sleep, sleep};
 
 use super::activity::{Activity, Busy};
 use super::seats::Seat;
-
-/// Up to this size, joining a head and a body costs less than the kernel's vectored write does.
-/// Anything larger goes out from where it is, uncopied.
-const MAX_JOINED: usize = 2048;
+use crate::tcp::Stream;
 
 pub(super) struct Socket {
-    stream: TcpStream,
+    stream: Stream,
     activity: Arc<Activity>,
     /// Only a write that has to wait gets a timer.
     blocked: Option<(Pin<Box<Sleep>>, Busy)>,
@@ -29,7 +25,7 @@ pub(super) struct Socket {
 
 impl Socket {
     pub fn new(stream: TcpStream, seat: Seat, activity: Arc<Activity>) -> Self {
-        Self { stream, activity, blocked: None, _seat: seat }
+        Self { stream: Stream::new(stream), activity, blocked: None, _seat: seat }
     }
 
     fn time(
@@ -46,7 +42,7 @@ impl Socket {
         });
         ready!(timer.as_mut().poll(cx));
         // Close by a reset, or the kernel would go on offering the megabytes that it holds.
-        socket2::SockRef::from(&self.stream).set_linger(Some(Duration::ZERO))?;
+        socket2::SockRef::from(self.stream.socket()).set_linger(Some(Duration::ZERO))?;
         Poll::Ready(Err(io::Error::new(ErrorKind::TimedOut, "the client stopped reading")))
     }
 }
@@ -76,14 +72,6 @@ impl AsyncWrite for Socket {
         cx: &mut Context<'_>,
         parts: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        if let [only] = parts {
-            return self.poll_write(cx, only);
-        }
-        if parts.iter().map(|part| part.len()).sum::<usize>() <= MAX_JOINED {
-            let mut joined = SmallVec::<[u8; MAX_JOINED]>::new();
-            parts.iter().for_each(|part| joined.extend_from_slice(part));
-            return self.poll_write(cx, &joined);
-        }
         let written = Pin::new(&mut self.stream).poll_write_vectored(cx, parts);
         self.time(cx, written)
     }

@@ -16,6 +16,7 @@ use super::dns::{Name, Origin};
 use super::settings::Endpoint;
 use super::socket::{Socket, Transport};
 use super::{Protocol, Resolver, ServerUrl};
+use crate::tcp;
 use crate::tls::ClientTls;
 
 #[derive(Debug)]
@@ -79,6 +80,6 @@ impl Dialer {
             }
         };
         stream.set_nodelay(true)?;
-        Ok((Box::new(stream), origin))
+        Ok((Box::new(tcp::Stream::new(stream)), origin))
     }
 }

@@ -37,9 +37,8 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    /// Copying a head and a small body into one buffer is cheaper than a `vectored` write.
-    pub async fn open(dialed: Dialed, vectored: bool) -> io::Result<Box<Self>> {
-        let handshake = Builder::new().writev(vectored).handshake(TokioIo::new(dialed.socket));
+    pub async fn open(dialed: Dialed) -> io::Result<Box<Self>> {
+        let handshake = Builder::new().handshake(TokioIo::new(dialed.socket));
         let (sender, driver) = handshake.await.map_err(io::Error::other)?;
         Ok(Box::new(Self {
             sender,

@@ -151,7 +151,7 @@ impl Upstream {
             let Failure { error, fate, again } = match link.send(request, timeout).await {
                 Ok(response) => {
                     server.health.answered(was_set_aside);
-                    lease.hold(link, need);
+                    lease.hold(link);
                     return Ok(response.map(|body| UpstreamBody::new(body, lease)));
                 }
                 Err(failure) => *failure,

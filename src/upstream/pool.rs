@@ -104,7 +104,7 @@ mod tests {
         let socket = Socket::new(Box::new(near), Duration::from_secs(60));
         let dialed = Dialed { socket, origin: Origin::default(), is_http2: false };
         let pool = Arc::new(Pool::default());
-        let mut connection = Connection::open(dialed, false).await.unwrap();
+        let mut connection = Connection::open(dialed).await.unwrap();
 
         for _ in 0..2 {
             pool.put(connection);

@@ -21,8 +21,6 @@ use super::pool::Pool;
 use super::{Protocol, Resolver, ServerUrl, UpstreamError, UpstreamSettings, http1, http2};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-/// From this size on, copying an upload costs more than a vectored write.
-const BULK: u64 = 64 << 10;
 
 /// A server as it is at this moment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,19 +43,9 @@ pub(super) struct Server {
     dialer: Dialer,
     in_flight: AtomicUsize,
     pool: Arc<Pool>,
-    /// hyper fixes a connection's way of writing when it opens, so large uploads have their own.
-    bulk_pool: Arc<Pool>,
     shared: http2::Connections,
     /// What it last chose by ALPN.
     prefers_http1: AtomicBool,
-}
-
-/// The kind of connection that a request needs.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Need {
-    /// `Auto` leaves the choice to ALPN.
-    protocol: Protocol,
-    is_bulk: bool,
 }
 
 impl Server {
@@ -72,7 +60,6 @@ impl Server {
             dialer: Dialer::new(url, &settings.tls, resolver),
             in_flight: 0.into(),
             pool: Arc::default(),
-            bulk_pool: Arc::default(),
             shared: http2::Connections::default(),
             prefers_http1: false.into(),
         }
@@ -87,26 +74,26 @@ impl Server {
         self.in_flight.load(Relaxed)
     }
 
-    pub fn need(&self, request: &Request<impl Body>) -> Need {
-        let protocol = match self.protocol {
+    /// The protocol that a request needs. `Auto` leaves the choice to ALPN.
+    pub fn need<B>(&self, request: &Request<B>) -> Protocol {
+        match self.protocol {
             Protocol::Auto if !self.url.is_https() && !is_grpc(request) => Protocol::Http1,
             _ if request.headers().contains_key(UPGRADE) => Protocol::Http1,
             Protocol::Auto if !self.url.is_https() => Protocol::Http2,
             protocol => protocol,
-        };
-        Need { protocol, is_bulk: request.body().size_hint().lower() >= BULK }
+        }
     }
 
     /// A link that is ready now.
-    pub fn idle(&self, need: Need) -> Option<Link> {
+    pub fn idle(&self, need: Protocol) -> Option<Link> {
         match self.expects_http1(need) {
-            true => self.pool(need).take().map(Link::Http1),
+            true => self.pool.take().map(Link::Http1),
             false => self.shared.stream().map(Link::Http2),
         }
     }
 
     /// A new HTTP/1.1 connection, or a stream on an HTTP/2 connection that need not be new.
-    pub async fn connect(&self, need: Need) -> Result<Link, UpstreamError> {
+    pub async fn connect(&self, need: Protocol) -> Result<Link, UpstreamError> {
         self.in_time(async {
             // A burst of requests waits for one HTTP/2 connection, where each could open its own.
             let mut turn = None;
@@ -127,7 +114,7 @@ impl Server {
     }
 
     /// A new connection that no other request will use.
-    pub async fn connect_apart(&self, need: Need) -> Result<Link, UpstreamError> {
+    pub async fn connect_apart(&self, need: Protocol) -> Result<Link, UpstreamError> {
         self.in_time(self.open(need)).await
     }
 
@@ -140,26 +127,22 @@ impl Server {
         outcome.map_err(|cause| UpstreamError::Connect { server: self.url.to_string(), cause })
     }
 
-    async fn open(&self, need: Need) -> io::Result<Link> {
-        let dialed = self.dialer.dial(need.protocol, self.patience).await?;
-        if need.protocol == Protocol::Auto {
+    async fn open(&self, need: Protocol) -> io::Result<Link> {
+        let dialed = self.dialer.dial(need, self.patience).await?;
+        if need == Protocol::Auto {
             self.prefers_http1.store(!dialed.is_http2, Relaxed);
         }
         Ok(match dialed.is_http2 {
             true => Link::Http2(http2::Stream::open(dialed, self.url.scheme()).await?),
-            false => Link::Http1(http1::Connection::open(dialed, need.is_bulk).await?),
+            false => Link::Http1(http1::Connection::open(dialed).await?),
         })
     }
 
-    fn expects_http1(&self, need: Need) -> bool {
-        match need.protocol {
+    fn expects_http1(&self, need: Protocol) -> bool {
+        match need {
             Protocol::Auto => self.prefers_http1.load(Relaxed),
             protocol => protocol == Protocol::Http1,
         }
-    }
-
-    fn pool(&self, need: Need) -> &Arc<Pool> {
-        if need.is_bulk { &self.bulk_pool } else { &self.pool }
     }
 }
 
@@ -179,7 +162,7 @@ fn is_grpc<B>(request: &Request<B>) -> bool {
 #[derive(Debug)]
 pub(super) struct Lease {
     server: Arc<Server>,
-    held: Option<(Link, Need)>,
+    held: Option<Link>,
 }
 
 impl Lease {
@@ -188,16 +171,16 @@ impl Lease {
         Self { server: Arc::clone(server), held: None }
     }
 
-    pub fn hold(&mut self, link: Link, need: Need) {
-        self.held = Some((link, need));
+    pub fn hold(&mut self, link: Link) {
+        self.held = Some(link);
     }
 
     /// The next piece of the response's body, or an error after `idle_timeout` of silence.
     pub fn poll_body(&mut self, body: &mut Incoming, cx: &mut Context<'_>) -> Polled {
         let mut next = |cx: &mut Context<'_>| Pin::new(&mut *body).poll_frame(cx);
         let (polled, timer) = match &mut self.held {
-            Some((Link::Http1(own), _)) => (own.driver.poll(cx, next), &mut own.timer),
-            Some((Link::Http2(stream), _)) => (next(cx), &mut stream.timer),
+            Some(Link::Http1(own)) => (own.driver.poll(cx, next), &mut own.timer),
+            Some(Link::Http2(stream)) => (next(cx), &mut stream.timer),
             None => return Poll::Ready(None),
         };
         if polled.is_pending() {
@@ -212,8 +195,8 @@ impl Lease {
 impl Drop for Lease {
     fn drop(&mut self) {
         self.server.in_flight.fetch_sub(1, Relaxed);
-        if let Some((Link::Http1(connection), need)) = self.held.take() {
-            self.server.pool(need).put(connection);
+        if let Some(Link::Http1(connection)) = self.held.take() {
+            self.server.pool.put(connection);
         }
     }
 }
