@@ -23,6 +23,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::FutureExt as _;
 use tokio::net::TcpListener;
@@ -54,7 +55,9 @@ pub enum ServerError {
 pub fn runtime(settings: &ServerSettings) -> io::Result<Runtime> {
     let workers = settings.workers.or_else(|| std::thread::available_parallelism().ok());
     match workers.map_or(1, NonZeroUsize::get) {
-        1 => Builder::new_current_thread().enable_all().build(),
+        // Linux finds a process's sockets faster while it has one thread, so the one that looks at
+        // the policy's files does not linger.
+        1 => Builder::new_current_thread().thread_keep_alive(Duration::ZERO).enable_all().build(),
         workers => Builder::new_multi_thread().worker_threads(workers).enable_all().build(),
     }
 }
