@@ -39,9 +39,15 @@ def with_rate(rate: str) -> Contender:
     return ours(rate.replace("/", " in "), lambda *_: tollgate.by_api_key(rate=rate))
 
 
+def with_full_windows() -> Contender:
+    """Each client comes in nearly every slice of its window, which then is as long as it gets."""
+    contender = ours("full windows", lambda *_: tollgate.by_api_key(rate="10M/s"))
+    return replace(contender, traffic=lambda client: Call(headers={"X-Api-Key": f"{client % 400}"}))
+
+
 def policies(bench: Bench) -> None:
     plain = replace(ours("1 limit, no route", tollgate.sliding_window), baseline=True)
-    sizes = [with_routes(1), with_routes(10_000), with_limits(10)]
+    sizes = [with_routes(1), with_routes(10_000), with_limits(10), with_full_windows()]
     bench.compare(
         [SPREAD], [plain, *sizes, with_rate("5/100ms"), with_rate("10M/1h")], report.added
     )
