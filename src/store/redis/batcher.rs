@@ -46,7 +46,15 @@ pub(super) struct Batcher<'a> {
 impl<'a> Batcher<'a> {
     pub fn new(session: Session, packer: &'a mut Packer, backlog: &'a mut Backlog) -> Self {
         let answers = FuturesOrdered::new();
-        Self { session, packer, backlog, answers, script_lost: false, has_served: false, is_quiet: true }
+        Self {
+            session,
+            packer,
+            backlog,
+            answers,
+            script_lost: false,
+            has_served: false,
+            is_quiet: true,
+        }
     }
 
     /// Serves until the link is dropped or Redis fails.
