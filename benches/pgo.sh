@@ -26,7 +26,9 @@ rm -rf "$out/profiles"
 build "-Cprofile-generate=$out/profiles" instrumented
 train core --workloads spread flood --contenders 'tollgate-*'
 train realistic --contenders tollgate-redis --clients 1000
-train proxy --workloads tls http2 connect --contenders 'tollgate-*'
+train proxy --contenders 'tollgate-*'
+train scale --workloads workers
+train operating --workloads spread --contenders admin-metrics access-log
 "$profdata" merge -o "$out/merged.profdata" "$out/profiles"
 build "-Cprofile-use=$out/merged.profdata" tollgate
 echo "built $out/tollgate"

@@ -32,7 +32,7 @@ local fronts, expiries = {}, {}
 --
 --   take(index, rule, count, at, owner)   makes it so
 --   close()                               finishes the writes
-local algorithms = {}
+local algorithms = { false, false, false, false, false }
 
 -- Lua and some versions of Redis would write large numbers rounded, or as 1e+8.
 local function digits(number)

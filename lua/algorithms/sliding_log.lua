@@ -67,10 +67,10 @@ algorithms[4] = function()
   local function take(index, rule, count, at)
     open(index, rule)
     local score, before = digits(at), 0
-    local found = call("ZRANGEBYSCORE", key, score, score)[1]
-    if found then
-      before = select(2, unpack_from(USE, found))
-      call("ZREM", key, found)
+    local use = call("ZRANGEBYSCORE", key, score, score)[1]
+    if use then
+      before = select(2, unpack_from(USE, use))
+      call("ZREM", key, use)
     end
     local after = math.max(before + count, 0)
     if after > 0 then
