@@ -37,6 +37,7 @@ def arguments() -> argparse.Namespace:
     add("--rounds", type=positive, default=3, help="default: 3")
     add("--seconds", type=positive, default=3, help="measured in each round; default: 3")
     add("--binary", type=Path, metavar="PATH", help="measure this, and build nothing")
+    add("--pgo", type=Path, metavar="PATH", help="also measure this binary from benches/pgo.sh")
     add = parser.add_argument_group("sizes, in the suites that have them").add_argument
     for name, default in asdict(Sizes()).items():
         flag = f"--{name.replace('_', '-')}"
@@ -59,6 +60,7 @@ def main() -> None:
     try:
         bench = Bench(
             binary=(options.binary or build_release()).resolve(),
+            pgo=options.pgo and options.pgo.resolve(),
             workloads=options.workloads,
             contenders=options.contenders,
             rounds=options.rounds,

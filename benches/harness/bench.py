@@ -1,7 +1,7 @@
 """One run of a suite: what was asked for, and the comparison that most suites are."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Protocol, TypeVar
@@ -9,7 +9,7 @@ from typing import Protocol, TypeVar
 from . import BenchError, report
 from .load import Workload
 from .measure import Contender, Figures, InvalidRunError, measure
-from .stage import NGINX, REDIS_SERVER, stage
+from .stage import NGINX, REDIS_SERVER, Stage, stage
 from .system import Program
 
 
@@ -36,6 +36,7 @@ class Sizes:
 @dataclass
 class Bench:
     binary: Path
+    pgo: Path | None
     workloads: list[str]
     contenders: list[str]
     rounds: int
@@ -60,6 +61,8 @@ class Bench:
         self.programs |= {NGINX, REDIS_SERVER}
         self.compared = True
         present = [each for each in chosen(contenders, self.contenders) if self.enlist(each)]
+        if self.pgo and summary is report.ratios:
+            present += [twin(each, self.pgo) for each in present if each.program is None]
         for workload in chosen(workloads, self.workloads):
             self.programs.add(workload.tool)
             results = self.interleave(workload, present)
@@ -90,6 +93,14 @@ class Bench:
                         self.invalid = True
                         del results[contender]
         return results
+
+
+def twin(ours: Contender, binary: Path) -> Contender:
+    def command(scene: Stage, workload: Workload) -> list[str]:
+        words = ours.command(scene, workload)
+        return [str(binary) if word == scene.tollgate.path else word for word in words]
+
+    return replace(ours, name=f"{ours.name} (PGO)", command=command)
 
 
 def chosen(offered: Sequence[Named], patterns: list[str]) -> list[Named]:
