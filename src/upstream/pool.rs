@@ -10,7 +10,8 @@ use parking_lot::Mutex;
 
 use super::http1::Connection;
 
-const MAX_IDLE: usize = 1024;
+/// Responses come in waves. With less room, a busy gateway closes connections only to open others.
+const MAX_IDLE: usize = 16_384;
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
 /// Node, uvicorn and Apache close a connection that idles for 5 s. Closing first spares the race
 /// in which a request that cannot be sent twice meets their close.
