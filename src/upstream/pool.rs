@@ -99,13 +99,28 @@ mod tests {
     use crate::upstream::dns::Origin;
     use crate::upstream::socket::Socket;
 
-    #[tokio::test]
-    async fn a_connection_expires_unless_it_is_used() {
-        let (near, _far) = tokio::io::duplex(64);
+    /// With its far end, which keeps it open.
+    async fn open() -> (Box<Connection>, tokio::io::DuplexStream) {
+        let (near, far) = tokio::io::duplex(64);
         let socket = Socket::new(Box::new(near), Duration::from_secs(60));
         let dialed = Dialed { socket, origin: Origin::default(), is_http2: false };
-        let pool = Arc::new(Pool::default());
-        let mut connection = Connection::open(dialed).await.unwrap();
+        (Connection::open(dialed).await.unwrap(), far)
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_wave_of_ten_thousand_responses_closes_no_connection() {
+        let (pool, mut far_ends) = (Arc::new(Pool::default()), Vec::new());
+        for _ in 0..10_000 {
+            let (connection, far) = open().await;
+            pool.put(connection);
+            far_ends.push(far);
+        }
+        assert_eq!(pool.state.lock().idle.len(), far_ends.len());
+    }
+
+    #[tokio::test]
+    async fn a_connection_expires_unless_it_is_used() {
+        let (pool, (mut connection, _far)) = (Arc::new(Pool::default()), open().await);
 
         for _ in 0..2 {
             pool.put(connection);
