@@ -4,7 +4,7 @@
 from pathlib import Path
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
-WIDTH, LEFT, ROW, TOP = 760, 230, 28, 58
+WIDTH, LEFT, ROW, TOP = 790, 255, 28, 58
 OURS, PEERS, IN_REDIS = "#2563eb", "#6b7280", "#f59e0b"
 
 
