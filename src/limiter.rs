@@ -85,7 +85,7 @@ impl<S> Layer<S> for Limiter {
     type Service = <Layers as Layer<Application<S>>>::Service;
 
     fn layer(&self, inner: S) -> Self::Service {
-        middleware::layers(self.outermost.clone()).layer(Application(inner))
+        middleware::layers(self.outermost.clone(), None).layer(Application(inner))
     }
 }
 

@@ -27,7 +27,7 @@ const PREFLIGHT_LIFE: HeaderValue = HeaderValue::from_static("600");
 pub struct AllowOrigins;
 
 impl<B> Step<B> for AllowOrigins {
-    fn call<S: Next<B>>(call: Box<Call<B>>, next: &mut S) -> Reply<S::Body, S::Error> {
+    fn call<S: Next<B>>(&self, call: Box<Call<B>>, next: &mut S) -> Reply<S::Body, S::Error> {
         let Some(cors) = &call.context.snapshot.policy.telling().cors else {
             return next.run(call);
         };

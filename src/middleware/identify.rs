@@ -30,7 +30,7 @@ impl<B> Step<B> for Identify
 where
     B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin + Send + 'static,
 {
-    fn call<S: Next<B>>(mut call: Box<Call<B>>, next: &mut S) -> Reply<S::Body, S::Error> {
+    fn call<S: Next<B>>(&self, mut call: Box<Call<B>>, next: &mut S) -> Reply<S::Body, S::Error> {
         match identify(&mut call, &Gathered::default()) {
             Ok(None) => next.run(call),
             Ok(Some(lack)) => Box::pin(waiting::call(next.reserve(), call, lack)),

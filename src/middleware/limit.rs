@@ -24,7 +24,7 @@ use crate::policy::Policy;
 pub struct Limit;
 
 impl<B: Body<Data = Bytes> + Unpin + Send + 'static> Step<B> for Limit {
-    fn call<S: Next<B>>(mut call: Box<Call<B>>, next: &mut S) -> Reply<S::Body, S::Error> {
+    fn call<S: Next<B>>(&self, mut call: Box<Call<B>>, next: &mut S) -> Reply<S::Body, S::Error> {
         let mut next = next.reserve();
         boxed(|| async move {
             let snapshot = Arc::clone(&call.context.snapshot);

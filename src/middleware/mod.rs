@@ -33,6 +33,7 @@ use self::observe::Observe;
 use self::route::Route;
 use self::size::BoundSize;
 use self::usage::Usage;
+use crate::units::Size;
 
 /// What [`layers`] returns.
 pub type Layers = (
@@ -47,7 +48,9 @@ pub type Layers = (
 );
 
 /// The way of every request, from the outside in.
-pub fn layers(snapshot: SnapshotLayer) -> Layers {
+///
+/// `max_body_size` is no part of the snapshot, since a connection keeps the bounds that it began with.
+pub fn layers(snapshot: SnapshotLayer, max_body_size: Option<Size>) -> Layers {
     (
         // Fix the policy that it will meet.
         snapshot,
@@ -56,7 +59,7 @@ pub fn layers(snapshot: SnapshotLayer) -> Layers {
         // Answer a CORS preflight, and let pages read whatever is answered below.
         StepLayer(AllowOrigins),
         // Refuse a body that is declared too large, before anything is charged.
-        StepLayer(BoundSize),
+        StepLayer(BoundSize(max_body_size)),
         // Find its routes.
         StepLayer(Route),
         // Work out who the client is, and so which budgets pay.

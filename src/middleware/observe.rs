@@ -26,7 +26,7 @@ const NO_ROUTE: usize = usize::MAX;
 pub struct Observe;
 
 impl<B> Step<B> for Observe {
-    fn call<S: Next<B>>(mut call: Box<Call<B>>, next: &mut S) -> Reply<S::Body, S::Error> {
+    fn call<S: Next<B>>(&self, mut call: Box<Call<B>>, next: &mut S) -> Reply<S::Body, S::Error> {
         let Some(record) = Record::begin(&call) else { return next.run(call) };
         call.context.record = Some(Arc::clone(&record));
         let (mut unanswered, reply) = (Unanswered(Some(record)), next.run(call));

@@ -12,7 +12,7 @@ use crate::problem::Problem;
 pub struct Route;
 
 impl<B> Step<B> for Route {
-    fn call<S: Next<B>>(mut call: Box<Call<B>>, next: &mut S) -> Reply<S::Body, S::Error> {
+    fn call<S: Next<B>>(&self, mut call: Box<Call<B>>, next: &mut S) -> Reply<S::Body, S::Error> {
         match route(&mut call) {
             Ok(()) => next.run(call),
             Err(problem) => at_once(call.answer(problem)),

@@ -6,13 +6,14 @@ use http_body::Body;
 
 use super::{Call, Next, Reply, Step, at_once};
 use crate::problem::Problem;
+use crate::units::Size;
 
 #[derive(Clone, Copy, Debug)]
-pub struct BoundSize;
+pub struct BoundSize(pub Option<Size>);
 
 impl<B: Body<Data = Bytes> + Unpin> Step<B> for BoundSize {
-    fn call<S: Next<B>>(call: Box<Call<B>>, next: &mut S) -> Reply<S::Body, S::Error> {
-        match call.context.snapshot.server.max_body_size {
+    fn call<S: Next<B>>(&self, call: Box<Call<B>>, next: &mut S) -> Reply<S::Body, S::Error> {
+        match self.0 {
             Some(max) if call.request.body().size_hint().lower() > max.0 => {
                 let detail = format!("The request's body is larger than {max}.");
                 at_once(call.answer(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail)))

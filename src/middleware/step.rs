@@ -58,7 +58,7 @@ where
 
 /// What one layer does with a request.
 pub trait Step<B> {
-    fn call<S: Next<B>>(call: Box<Call<B>>, next: &mut S) -> Reply<S::Body, S::Error>;
+    fn call<S: Next<B>>(&self, call: Box<Call<B>>, next: &mut S) -> Reply<S::Body, S::Error>;
 }
 
 /// A [`Step`] as a tower layer.
@@ -69,14 +69,14 @@ impl<T: Copy, S> Layer<S> for StepLayer<T> {
     type Service = Stepped<T, S>;
 
     fn layer(&self, inner: S) -> Stepped<T, S> {
-        Stepped { _step: self.0, inner }
+        Stepped { step: self.0, inner }
     }
 }
 
 /// The service that [`StepLayer`] makes.
 #[derive(Clone, Debug)]
 pub struct Stepped<T, S> {
-    _step: T,
+    step: T,
     inner: S,
 }
 
@@ -97,6 +97,6 @@ where
     }
 
     fn call(&mut self, call: Box<Call<B>>) -> Reply<R, E> {
-        T::call(call, &mut self.inner)
+        self.step.call(call, &mut self.inner)
     }
 }

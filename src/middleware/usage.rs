@@ -17,7 +17,7 @@ use crate::problem::{Problem, own_answer};
 pub struct Usage;
 
 impl<B> Step<B> for Usage {
-    fn call<S: Next<B>>(mut call: Box<Call<B>>, next: &mut S) -> Reply<S::Body, S::Error> {
+    fn call<S: Next<B>>(&self, mut call: Box<Call<B>>, next: &mut S) -> Reply<S::Body, S::Error> {
         let Some(budgets) = call.context.budgets.take() else { return next.run(call) };
         if !matches!(*call.request.method(), Method::GET | Method::HEAD) {
             let problem = Problem::new(StatusCode::METHOD_NOT_ALLOWED, "Usage can only be read.");

@@ -66,7 +66,8 @@ impl Connection {
             Ok(wire) => wire,
             Err(error) => return tracing::debug!(%peer, %error, "connection never opened"),
         };
-        let stack = stack::build(gateway, peer, secure, Arc::clone(&shutdown));
+        let max_body_size = activity.bounds.max_body_size;
+        let stack = stack::build(gateway, peer, secure, max_body_size, Arc::clone(&shutdown));
         let outcome = match wire.ahead().starts_with(HTTP2_PREFACE) {
             // Boxed, or every HTTP/1 connection would carry room for it.
             true => Box::pin(http2::serve(wire, stack, &activity, &shutdown)).await,

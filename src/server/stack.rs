@@ -17,6 +17,7 @@ use super::shutdown::Shutdown;
 use super::upload::Upload;
 use crate::gateway::Gateway;
 use crate::middleware::{self, SnapshotLayer};
+use crate::units::Size;
 
 /// What a connection needs of its stack.
 pub(super) trait Stack:
@@ -45,6 +46,7 @@ pub(super) fn build(
     gateway: Arc<Gateway>,
     peer: SocketAddr,
     secure: bool,
+    max_body_size: Option<Size>,
     shutdown: Arc<Shutdown>,
 ) -> impl Stack {
     let hop = Arc::new(Hop::new(peer.ip(), secure, shutdown));
@@ -52,7 +54,7 @@ pub(super) fn build(
         // Give the request an id, unless it has one.
         .layer(SetRequestHeaderLayer::if_not_present(X_REQUEST_ID.clone(), request_id::random))
         // Route it, identify it and limit it.
-        .layer(middleware::layers(SnapshotLayer::new(gateway, Some(peer))))
+        .layer(middleware::layers(SnapshotLayer::new(gateway, Some(peer)), max_body_size))
         // Send it to its upstream.
         .service_fn(move |call| forward(call, &hop))
 }

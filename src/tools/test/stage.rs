@@ -144,7 +144,7 @@ async fn exchange(gateway: Arc<Gateway>, call: Call, script: Arc<Script>) -> Ans
     let snapshot = gateway.snapshot();
     let (request, peer) = (call.request(), SocketAddr::new(call.peer, 0));
     let stack = ServiceBuilder::new()
-        .layer(layers(SnapshotLayer::new(gateway, Some(peer))))
+        .layer(layers(SnapshotLayer::new(gateway, Some(peer)), snapshot.server.max_body_size))
         .service_fn(move |call| upstream(call, Arc::clone(&script)).boxed());
 
     let (sent, mut over) = (snapshot.clock.now(), Vec::new());

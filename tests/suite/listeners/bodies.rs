@@ -5,6 +5,7 @@ use std::time::Instant;
 use tokio::time::sleep;
 
 use super::*;
+use crate::support::eventually;
 
 #[tokio::test]
 async fn a_body_declared_too_large_gets_413_and_costs_nothing() {
@@ -20,6 +21,29 @@ async fn a_body_declared_too_large_gets_413_and_costs_nothing() {
         }
     }
     assert_eq!(upstream.count(), 2);
+}
+
+#[tokio::test]
+async fn a_connection_keeps_its_bound_over_a_reload_and_its_413_still_costs_nothing() {
+    let upstream = counting_upstream();
+    let policy = |max: &str| {
+        let url = upstream.url();
+        format!(
+            "upstream: {url}\nserver: {{max_body_size: {max}}}\nlimits: {{api: 9/h}}\nalways: api"
+        )
+    };
+    let gateway = Gateway::start(&policy("1KiB"));
+    let mut old = Link::to(gateway.address(), Protocol::Http2).await;
+    assert_eq!(old.status(post(sized(2000))).await, 413);
+
+    std::fs::write(gateway.folder().join("tollgate.yaml"), policy("1MiB")).unwrap();
+    eventually("the new bound", async || {
+        let mut new = Link::to(gateway.address(), Protocol::Http2).await;
+        new.status(post(sized(2000))).await == 200
+    })
+    .await;
+    assert_eq!(old.status(post(sized(2000))).await, 413);
+    assert_eq!(gateway.get("/").await.number("x-ratelimit-remaining"), 7);
 }
 
 #[tokio::test]
