@@ -9,10 +9,11 @@ use parking_lot::Mutex;
 
 use super::Engine;
 use super::permit::Place;
+use crate::clock::Span;
 use crate::limit::{Charges, LEASE, Op, Owner, Verb};
 
-/// A lease then outlasts a store that is away for three quarters of it.
-const RENEWALS_PER_LEASE: u32 = 4;
+/// How often slots are renewed. A lease then outlasts a store that is away for three quarters of it.
+pub const RENEWAL: Span = Span::micros(LEASE.as_micros() / 4);
 
 #[derive(Debug)]
 pub(super) struct Leases {
@@ -71,7 +72,7 @@ impl Engine {
         let engine = Arc::downgrade(self);
         tokio::spawn(async move {
             loop {
-                tokio::time::sleep(Duration::from(LEASE) / RENEWALS_PER_LEASE).await;
+                tokio::time::sleep(RENEWAL.into()).await;
                 let Some(engine) = engine.upgrade() else { return };
                 engine.renew_leases();
             }

@@ -15,6 +15,7 @@ use std::sync::Arc;
 pub use self::decision::{Decision, Refusal};
 use self::fallback::Fallback;
 use self::leases::Leases;
+pub use self::leases::RENEWAL;
 use self::permit::Place;
 pub use self::permit::{Permit, Reserved};
 pub use self::queues::DEFAULT_MAX_WAITING;

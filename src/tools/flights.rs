@@ -9,12 +9,6 @@ use futures_util::StreamExt as _;
 use futures_util::future::LocalBoxFuture;
 use futures_util::stream::FuturesUnordered;
 
-use crate::clock::Span;
-use crate::limit::LEASE;
-
-/// How often to renew their slots. The engine's own renewals go by the real clock.
-pub const RENEWAL: Span = Span::micros(LEASE.as_micros() / 4);
-
 pub struct Flights<T> {
     futures: FuturesUnordered<LocalBoxFuture<'static, T>>,
     woken: Arc<Woken>,

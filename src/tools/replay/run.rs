@@ -12,12 +12,12 @@ use super::tally::Tally;
 use super::{ReplayError, Report};
 use crate::clock::{Clock, Micros, Span, VirtualClock};
 use crate::config::Config;
-use crate::engine::{Engine, Permit, Refusal, Reserved};
+use crate::engine::{Engine, Permit, RENEWAL, Refusal, Reserved};
 use crate::limit::{Charge, Charges};
 use crate::policy::{Facts as _, Policy, Settling};
 use crate::problem::Problem;
 use crate::store::StoreSettings;
-use crate::tools::flights::{Flights, RENEWAL};
+use crate::tools::flights::Flights;
 
 /// No client is forgotten for want of room.
 const MAX_BUDGETS: usize = usize::MAX / 2;

@@ -22,11 +22,12 @@ use super::call::{Call, Script};
 use crate::body::ResponseBody;
 use crate::clock::{Clock, Micros, Span, VirtualClock};
 use crate::config::Config;
+use crate::engine::RENEWAL;
 use crate::gateway::{Gateway, Snapshot};
 use crate::metrics::Ruling;
 use crate::middleware::{self, SnapshotLayer, layers};
 use crate::problem::Problem;
-use crate::tools::flights::{Flights, RENEWAL};
+use crate::tools::flights::Flights;
 use crate::upstream::UpstreamError;
 
 /// How long requests are followed for. A `wait` could hold them for years.
