@@ -124,17 +124,15 @@ for index = 2, #names do
   local text, before = stored[index], found[index]
   if text ~= before then
     local front, expiry = fronts[index], expiries[index]
+    text = text and front and front .. text or text
     if not text then
       call("DEL", names[index])
     elseif expiry then
-      call("SET", names[index], front and front .. text or text, "EX", seconds_until(expiry))
+      call("SET", names[index], text, "EX", seconds_until(expiry))
+    elseif #text == #before then
+      call("SETRANGE", names[index], "0", text)
     else
-      text = front and front .. text or text
-      if #text == #before then
-        call("SETRANGE", names[index], "0", text)
-      else
-        call("SET", names[index], text, "KEEPTTL")
-      end
+      call("SET", names[index], text, "KEEPTTL")
     end
   end
 end

@@ -22,8 +22,8 @@ mod usage;
 pub use application::Application;
 pub use call::{Call, Context};
 pub use snapshot::{Peer, SnapshotLayer};
-use step::{Next, Step, StepLayer, at_once};
-pub use step::{Reply, boxed};
+use step::{Next, Step, StepLayer};
+pub use step::{Reply, at_once, boxed};
 pub use tunnel::Tunnel;
 
 use self::cors::AllowOrigins;

@@ -22,7 +22,7 @@ pub fn boxed<F>(make: impl FnOnce() -> F) -> Pin<Box<F>> {
 }
 
 /// A reply that is there already.
-pub(super) fn at_once<R: Send + 'static, E: Send + 'static>(
+pub fn at_once<R: Send + 'static, E: Send + 'static>(
     response: Response<ResponseBody<R>>,
 ) -> Reply<R, E> {
     Box::pin(ready(Ok(response)))

@@ -3,7 +3,6 @@
 mod versions;
 
 use std::convert::Infallible;
-use std::future::ready;
 
 use http::header::HOST;
 use http::{HeaderValue, Method, Request, StatusCode, Uri};
@@ -14,7 +13,7 @@ use super::tunnel::{self, Handshake};
 use super::upload::Upload;
 use crate::body::ResponseBody;
 use crate::identity::ReadAhead;
-use crate::middleware::{Call, Reply, boxed};
+use crate::middleware::{Call, Reply, at_once, boxed};
 use crate::problem::Problem;
 use crate::upstream::{UpstreamBody, UpstreamError};
 
@@ -22,13 +21,12 @@ pub(super) fn forward(mut call: Box<Call<Upload>>, hop: &Hop) -> Reply<UpstreamB
     let (dialect, version) = (call.dialect(), call.request.version());
     let handshake = Handshake::take(&mut call.request, &hop.shutdown);
     if let Err(problem) = prepare(&mut call, hop) {
-        return Box::pin(ready(Ok(problem.answer(dialect))));
+        return at_once(problem.answer(dialect));
     }
     if handshake.is_some() {
         tunnel::announce(call.request.headers_mut());
     }
     boxed(|| async move {
-        let call = call;
         let (upstream, timeout) = match call.context.destination() {
             Ok(destination) => destination,
             Err(problem) => return Ok(problem.answer(dialect)),
