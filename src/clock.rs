@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::ops::{Add, Sub};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{Duration, SystemTime};
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
@@ -108,6 +108,7 @@ pub enum Clock {
 }
 
 impl Clock {
+    /// The time of day. It jumps when the system's clock is set.
     pub fn now(&self) -> Micros {
         match self {
             #[expect(clippy::disallowed_methods, reason = "this is the Clock")]
@@ -115,6 +116,16 @@ impl Clock {
                 let since_epoch = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH);
                 Micros(0) + since_epoch.unwrap_or_default().into()
             }
+            Self::Virtual(clock) => clock.now(),
+        }
+    }
+
+    /// A time that never jumps, for measuring. It starts from the time of day.
+    pub fn steady(&self) -> Micros {
+        static START: LazyLock<(Micros, Instant)> =
+            LazyLock::new(|| (Clock::System.now(), Instant::now()));
+        match self {
+            Self::System => START.0 + START.1.elapsed().into(),
             Self::Virtual(clock) => clock.now(),
         }
     }

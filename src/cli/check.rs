@@ -8,7 +8,7 @@ use crate::admin::{algorithm_name, allowance};
 use crate::config::Config;
 use crate::limit::{Algorithm, OnLimit, OnStoreError, Terms};
 use crate::policy::{Limit, LimitId, Missing, Policy, Route, UpstreamId};
-use crate::store::StoreSettings;
+use crate::store::{EmbeddedSettings, StoreSettings};
 use crate::units::Count;
 
 /// The settings, the limits and the routes, as tables, and then any warnings. Holds no secret.
@@ -36,7 +36,7 @@ pub fn describe(config: &Config) -> String {
 
 fn settings(config: &Config) -> Vec<[String; 2]> {
     let store = match &config.store {
-        StoreSettings::Memory { max_budgets } => {
+        StoreSettings::Embedded(EmbeddedSettings { max_budgets }) => {
             format!("memory, up to {} budgets", Count(*max_budgets as u64))
         }
         StoreSettings::Redis(redis) => format!(

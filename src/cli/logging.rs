@@ -1,6 +1,6 @@
 //! The log, which goes to stderr.
 
-use std::io::{self, IsTerminal as _};
+use std::io::{self, IsTerminal as _, Write as _};
 
 use tracing_subscriber::EnvFilter;
 
@@ -29,5 +29,12 @@ pub(super) fn start(format: LogFormat, usual: &str) {
         (LogFormat::Text, true) | (LogFormat::Auto, true) => log.init(),
         (LogFormat::Text, false) => log.with_ansi(false).init(),
         (LogFormat::Json, _) | (LogFormat::Auto, false) => log.json().flatten_event(true).init(),
+    }
+}
+
+/// Ends the log, with the reason why the command failed if it did.
+pub(super) fn finish(failure: Option<&str>) {
+    if let Some(text) = failure {
+        let _ = writeln!(io::stderr(), "{}", text.trim_end());
     }
 }

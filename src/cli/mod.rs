@@ -6,21 +6,20 @@ mod client;
 mod explain;
 mod logging;
 mod replay;
+mod run;
 mod schema;
 mod test;
 
 use std::io::{self, ErrorKind, Write as _};
 use std::path::Path;
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use clap::{CommandFactory as _, Parser as _};
-use tokio::signal::unix::{SignalKind, signal};
 
 use args::{Cli, Command, DEFAULT_POLICY, PolicyArgs};
 
-use crate::config::{self, Config, Errors, Overrides, ServerSettings};
-use crate::server::{self, Server, ServerError};
+use crate::config::{self, Config, Errors, Overrides};
+use crate::server::ServerError;
 use crate::tools::demo;
 
 #[derive(Debug, thiserror::Error)]
@@ -48,14 +47,15 @@ pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let is_demo = matches!(cli.command, Command::Demo { .. });
     logging::start(cli.log_format, if is_demo { demo::LOG_FILTER } else { "info" });
-    let Err(failure) = execute(cli.command) else { return ExitCode::SUCCESS };
-    let _ = writeln!(io::stderr(), "{}", failure.to_string().trim_end());
+    let failure = execute(cli.command).err();
+    logging::finish(failure.as_ref().map(ToString::to_string).as_deref());
+    let Some(failure) = failure else { return ExitCode::SUCCESS };
     ExitCode::from(if matches!(failure, Failure::Flags(_)) { 2 } else { 1 })
 }
 
 fn execute(command: Command) -> Result<(), Failure> {
     match command {
-        Command::Run { policy, limit } => run(match limit.into_flags() {
+        Command::Run { policy, limit } => run::serve(match limit.into_flags() {
             Some(flags) => {
                 config::from_flags(&flags, &policy.overrides()).map_err(Failure::Flags)?
             }
@@ -72,7 +72,7 @@ fn execute(command: Command) -> Result<(), Failure> {
             Ok(print(&String::from_utf8_lossy(&script))?)
         }
         Command::Client(args) => Ok(print(&client::run(args).map_err(Failure::Other)?)?),
-        Command::Demo { listen, admin } => run_demo(&Overrides { listen, admin, store: None }),
+        Command::Demo { listen, admin } => run::demo(&Overrides { listen, admin, store: None }),
     }
 }
 
@@ -96,48 +96,6 @@ fn load(args: &PolicyArgs) -> Result<Config, Failure> {
             Err(_) => Failure::Flags(errors),
         }
     })
-}
-
-fn run(config: Config) -> Result<(), Failure> {
-    on_runtime(&config.server.clone(), async {
-        // Caught first, since it would otherwise end the process.
-        let mut hangups = signal(SignalKind::hangup())?;
-        let server = Server::start(config).await?;
-        let gateway = Arc::clone(server.gateway());
-        tokio::spawn(async move {
-            while hangups.recv().await.is_some() {
-                let _ = gateway.reload().await;
-            }
-        });
-        server.serve_until_signal().await;
-        Ok(())
-    })
-}
-
-fn run_demo(overrides: &Overrides) -> Result<(), Failure> {
-    on_runtime(&ServerSettings::default(), async {
-        let policy = demo::start_api().await?;
-        let config = config::from_str(&policy, "the demo", overrides).map_err(Failure::Flags)?;
-        let description = check::describe(&config);
-        let server = Server::start(config).await?;
-        if let Some(&address) = server.addresses().first() {
-            let invitation = demo::start_traffic(address, server.admin_address());
-            print(&format!("\n{description}\n{invitation}"))?;
-        }
-        server.serve_until_signal().await;
-        Ok(())
-    })
-}
-
-fn on_runtime(
-    settings: &ServerSettings,
-    work: impl Future<Output = Result<(), Failure>>,
-) -> Result<(), Failure> {
-    let runtime = server::runtime(settings)?;
-    let outcome = runtime.block_on(work);
-    // A plain drop would wait for any name look-up that still hangs.
-    runtime.shutdown_background();
-    outcome
 }
 
 /// A reader that has left, as `head` does, is no failure.

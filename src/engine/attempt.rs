@@ -18,7 +18,7 @@ impl Engine {
         }
         let Some((redis, remote)) = self.redis().filter(|_| !op.charges.is_empty()) else {
             let verdicts = match &self.store {
-                Store::Memory(memory) => memory.run(&op),
+                Store::Embedded(memory) => memory.run(&op),
                 Store::Redis(_) => Verdicts::new(),
             };
             return self.conclude(op, verdicts, Place::Store);

@@ -119,6 +119,9 @@ impl Engine {
             remote.fallback.charge_back_all(redis).await;
         }
         self.store.flush().await;
+        if let Store::Embedded(embedded) = &self.store {
+            embedded.stop().await;
+        }
     }
 
     fn redis(&self) -> Option<(&RedisStore, &Remote)> {

@@ -19,7 +19,7 @@ impl Engine {
     /// Makes an order hold for the whole fleet: for `lasts`, or until it is lifted.
     pub async fn order(&self, order: Order, lasts: Option<Span>) -> Result<(), OrderError> {
         match &self.store {
-            Store::Memory(_) => self.overrides.keep(order, lasts),
+            Store::Embedded(embedded) => embedded.order(order, lasts),
             Store::Redis(redis) => redis.order(order, lasts).await,
         }
     }
@@ -30,8 +30,8 @@ impl Engine {
         let ids =
             |charge| [Part::Usage, Part::Ban, Part::Counted].map(|part| Charge::id(charge, part));
         let ids: Vec<_> = charges.iter().flat_map(ids).collect();
-        if let Store::Memory(memory) = &self.store {
-            ids.iter().for_each(|id| memory.forget(*id));
+        if let Store::Embedded(embedded) = &self.store {
+            embedded.forget(&ids);
         }
         let Some((redis, remote)) = self.redis().filter(|_| !ids.is_empty()) else { return Ok(()) };
         if !redis.is_up() {

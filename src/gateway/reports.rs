@@ -74,7 +74,7 @@ fn traffic(out: &mut Exposition, Snapshot { metrics, engine, .. }: &Snapshot) ->
 
 fn store(out: &mut Exposition, store: &Store) -> fmt::Result {
     let gateways = match store {
-        Store::Memory(_) => 1,
+        Store::Embedded(_) => 1,
         Store::Redis(redis) => redis.gateways(),
     };
     out.gauge("tollgate_store_up", "Whether the store is in use.", store.is_up().into())?;

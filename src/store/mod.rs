@@ -1,5 +1,6 @@
 //! Where usage is kept: this process's memory, or Redis. Knows no HTTP.
 
+mod embedded;
 mod memory;
 mod overrides;
 mod redis;
@@ -7,6 +8,7 @@ mod settings;
 
 use std::sync::Arc;
 
+pub use self::embedded::*;
 pub use self::memory::MemoryStore;
 pub use self::overrides::{Entry, InForce, Kind, Order, OrderError, Overrides};
 pub use self::redis::{Receipt, RedisStore, Ticket};
@@ -16,7 +18,7 @@ use crate::limit::{Op, Verdicts};
 
 #[derive(Debug)]
 pub enum Store {
-    Memory(MemoryStore),
+    Embedded(EmbeddedStore),
     Redis(RedisStore),
 }
 
@@ -53,8 +55,8 @@ impl Store {
         overrides: &Arc<Overrides>,
     ) -> Result<Self, StartError> {
         Ok(match settings {
-            StoreSettings::Memory { max_budgets } => {
-                Self::Memory(MemoryStore::new(*max_budgets, clock))
+            StoreSettings::Embedded(embedded) => {
+                Self::Embedded(EmbeddedStore::open(embedded, clock, overrides).await?)
             }
             StoreSettings::Redis(redis) => {
                 Self::Redis(RedisStore::open(redis, clock, overrides).await?)
@@ -64,7 +66,7 @@ impl Store {
 
     pub async fn run(&self, op: &Op) -> Result<Verdicts, StoreError> {
         match self {
-            Self::Memory(memory) => Ok(memory.run(op)),
+            Self::Embedded(memory) => Ok(memory.run(op)),
             Self::Redis(redis) => redis.submit(op.clone()).await,
         }
     }
@@ -72,7 +74,7 @@ impl Store {
     /// Runs an op that nobody waits for, ahead of any that is asked for later.
     pub fn enqueue(&self, op: Op) {
         match self {
-            Self::Memory(memory) => drop(memory.run(&op)),
+            Self::Embedded(memory) => drop(memory.run(&op)),
             Self::Redis(redis) => redis.enqueue(op),
         }
     }
@@ -93,7 +95,7 @@ impl Store {
 
     pub fn is_up(&self) -> bool {
         match self {
-            Self::Memory(_) => true,
+            Self::Embedded(_) => true,
             Self::Redis(redis) => redis.is_up(),
         }
     }

@@ -2,18 +2,24 @@
 
 use std::fmt;
 
+use super::EmbeddedSettings;
 use crate::clock::Span;
 use crate::tls::ClientTls;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[expect(clippy::large_enum_variant, reason = "a process has one")]
 pub enum StoreSettings {
-    Memory { max_budgets: usize },
+    Embedded(EmbeddedSettings),
     Redis(RedisSettings),
 }
 
 impl StoreSettings {
     pub const DEFAULT_MAX_BUDGETS: usize = 1_000_000;
+
+    /// A store that saves nothing.
+    pub fn memory(max_budgets: usize) -> Self {
+        Self::Embedded(EmbeddedSettings { max_budgets })
+    }
 
     /// Whether a running store can take these in place of `other`: only certificates may differ.
     pub fn is_same_store(&self, other: &Self) -> bool {
@@ -30,7 +36,7 @@ impl StoreSettings {
 
 impl Default for StoreSettings {
     fn default() -> Self {
-        Self::Memory { max_budgets: Self::DEFAULT_MAX_BUDGETS }
+        Self::memory(Self::DEFAULT_MAX_BUDGETS)
     }
 }
 

@@ -103,7 +103,7 @@ fn the_long_form_of_a_store_adds_to_its_url() {
     );
     assert_eq!((redis.database, &*redis.prefix, redis.timeout), (2, "p", Span::SECOND));
     let memory = load("store: {memory: {max_budgets: 10k}}").unwrap().store;
-    assert_eq!(memory, StoreSettings::Memory { max_budgets: 10_000 });
+    assert_eq!(memory, StoreSettings::memory(10_000));
 }
 
 #[test]

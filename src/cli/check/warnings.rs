@@ -18,7 +18,7 @@ pub fn of(config: &Config) -> Vec<String> {
     if !config.upstreams.is_empty() {
         warnings.extend(policy.limits().iter().filter_map(unsupplied));
     }
-    if let StoreSettings::Memory { .. } = config.store {
+    if let StoreSettings::Embedded(_) = config.store {
         let is_long =
             |limit: &&Limit| limit.tiers().any(|(_, terms)| terms.rule().rate().period >= DAY);
         warnings.extend(policy.limits().iter().filter(is_long).map(|limit| {

@@ -23,7 +23,7 @@ pub fn read(value: Value<'_>) -> Option<StoreSettings> {
         let max = memory.block(MEMORY_KEYS)?.get("max_budgets");
         let max = max.and_then(|max| max.count_in(1..=1_000_000_000));
         let max_budgets = max.unwrap_or(StoreSettings::DEFAULT_MAX_BUDGETS);
-        Some(StoreSettings::Memory { max_budgets })
+        Some(StoreSettings::memory(max_budgets))
     } else if value.is("memory") {
         Some(StoreSettings::default())
     } else if block.has_misspelt("memory") {

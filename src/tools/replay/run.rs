@@ -46,7 +46,7 @@ impl<'a> Run<'a> {
         let clock = VirtualClock::starting_at(Micros(0));
         // The engine's chores go by the real clock, so they end with this runtime.
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build();
-        let store = StoreSettings::Memory { max_budgets: MAX_BUDGETS };
+        let store = StoreSettings::memory(MAX_BUDGETS);
         let starting = Engine::start(&store, Clock::Virtual(clock.clone()));
         let engine = runtime.map_err(ReplayError::Runtime)?.block_on(starting)?;
         engine.set_max_waiting(config.server.max_waiting);

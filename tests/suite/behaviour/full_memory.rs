@@ -5,7 +5,7 @@ use tollgate::store::{Store, StoreSettings};
 use super::*;
 
 async fn holding(max_budgets: usize) -> Rig {
-    Rig::on(StoreSettings::Memory { max_budgets }, None).await
+    Rig::on(StoreSettings::memory(max_budgets), None).await
 }
 
 async fn crowd(rig: &Rig, rate: &str, clients: usize) {
@@ -16,8 +16,8 @@ async fn crowd(rig: &Rig, rate: &str, clients: usize) {
 }
 
 fn budgets(rig: &Rig) -> usize {
-    let Store::Memory(store) = rig.engine.store() else { panic!("not in memory") };
-    store.budgets()
+    let Store::Embedded(store) = rig.engine.store() else { panic!("not in memory") };
+    store.memory().budgets()
 }
 
 #[tokio::test]

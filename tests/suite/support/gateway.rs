@@ -41,6 +41,7 @@ impl Gateway {
         let folder = TempDir::new().unwrap();
         let mut command = Command::new(env!("CARGO_BIN_EXE_tollgate"));
         command.current_dir(&folder).env_remove("RUST_LOG").args(args);
+        command.env("STATE_DIRECTORY", folder.path());
         Launch { command, folder }
     }
 
