@@ -42,7 +42,14 @@ pub(super) enum Command {
         limit: LimitArgs,
     },
     /// Load a policy as `run` would, and print its routes and limits
-    Check(PolicyArgs),
+    Check {
+        #[command(flatten)]
+        policy: PolicyArgs,
+
+        /// Also say what replacing this policy would start from zero, and what needs a restart
+        #[arg(long, value_name = "OLD")]
+        against: Option<PathBuf>,
+    },
     /// Show what a policy makes of one request
     Explain(ExplainArgs),
     /// Run a policy's tests, on a virtual clock

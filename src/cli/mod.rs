@@ -1,5 +1,6 @@
 //! The `tollgate` command: arguments in, output and an exit status out.
 
+mod against;
 mod args;
 mod check;
 mod client;
@@ -61,7 +62,12 @@ fn execute(command: Command) -> Result<(), Failure> {
             }
             None => load(&policy)?,
         }),
-        Command::Check(policy) => Ok(print(&check::describe(&load(&policy)?))?),
+        Command::Check { policy, against } => {
+            let config = load(&policy)?;
+            let changes = against.map(|old| against::describe(&config, &old, &policy.overrides()));
+            let changes = changes.transpose()?.unwrap_or_default();
+            Ok(print(&(check::describe(&config) + &changes))?)
+        }
         Command::Explain(args) => explain::run(args),
         Command::Test(args) => test::run(args),
         Command::Replay(args) => replay::run(args),

@@ -1,20 +1,23 @@
 //! Replaces the snapshot when the policy changes. A bad policy leaves the running one in place.
 
-use std::sync::{Arc, Weak};
-use std::time::Duration;
+mod changes;
+mod clients;
+mod log;
+mod watch;
+mod whole;
+
+use std::sync::Arc;
 
 use serde::Serialize;
 use tokio::sync::Mutex;
 use tokio::task::{JoinError, spawn_blocking};
 
+use self::changes::{Change, Version};
+use self::log::Line;
 use super::reports::unix_seconds;
 use super::{Gateway, Snapshot, StartError, prepare};
 use crate::clock::Clock;
-use crate::config::{Config, Errors, Listener, Origin, Stamp};
-
-const POLL: Duration = Duration::from_millis(500);
-/// A changed file must keep still for this long, so that one that is half written is not loaded.
-const SETTLE: Duration = Duration::from_millis(250);
+use crate::config::{Config, Errors, Origin, Stamp};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReloadError {
@@ -29,6 +32,10 @@ pub enum ReloadError {
     #[error("the loader stopped: {0}")]
     Interrupted(#[from] JoinError),
 }
+
+type Loaded = Result<Config, Errors>;
+/// What a reload does to usage, or why it failed.
+type Outcome = Result<Vec<Change>, ReloadError>;
 
 /// How the reloads have gone. Times are Unix seconds.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -62,6 +69,7 @@ pub(super) struct Reloading {
 impl Reloading {
     pub fn new(config: &Config, clock: &Clock) -> Self {
         let now = unix_seconds(clock);
+        config.files.iter().for_each(Stamp::close);
         Self {
             origin: config.origin.clone(),
             files: Mutex::new(config.files.clone()),
@@ -71,10 +79,10 @@ impl Reloading {
 }
 
 impl ReloadReport {
-    fn add(&mut self, outcome: &Result<(), ReloadError>, at: u64) {
+    fn add(&mut self, outcome: &Outcome, at: u64) {
         self.error = outcome.as_ref().err().map(|why| ReloadFailure { at, text: why.to_string() });
         match outcome {
-            Ok(()) => (self.succeeded, self.loaded) = (self.succeeded + 1, at),
+            Ok(_) => (self.succeeded, self.loaded) = (self.succeeded + 1, at),
             Err(_) => self.failed += 1,
         }
     }
@@ -88,69 +96,55 @@ impl Gateway {
     /// Loads the policy file again, and logs what came of it.
     pub async fn reload(&self) -> Result<(), ReloadError> {
         let outcome = self.try_reload().await;
-        self.reloading.report.lock().add(&outcome, unix_seconds(&self.clock));
-        match &outcome {
-            Ok(()) => tracing::info!("policy reloaded"),
-            Err(error) => tracing::error!("policy not reloaded, the running one stays: {error}"),
-        }
-        outcome
+        self.record(&outcome).iter().for_each(Line::write);
+        outcome.map(drop)
     }
 
-    async fn try_reload(&self) -> Result<(), ReloadError> {
+    async fn try_reload(&self) -> Outcome {
         let origin = self.reloading.origin.clone().ok_or(ReloadError::NoFile)?;
         let mut files = self.reloading.files.lock().await;
         let loaded = spawn_blocking(move || origin.load()).await?;
-        *files = loaded.as_ref().map_or_else(Errors::files, |config| &config.files).to_vec();
+        self.apply(loaded, &mut files).await
+    }
+
+    async fn apply(&self, loaded: Loaded, files: &mut Vec<Stamp>) -> Outcome {
+        *files = files_of(&loaded).to_vec();
+        files.iter().for_each(Stamp::close);
         let (mut config, running) = (loaded?, self.snapshot());
         prepare(&mut config, self.is_embedded)?;
-        let fixed = fixed_keys_changed(&running, &config);
+        let (old, new) = (Version::from(&*running), Version::from(&config));
+        let fixed = changes::needing_restart(old, new);
         if !fixed.is_empty() {
             return Err(ReloadError::NeedsRestart(fixed));
         }
+        let changes = changes::to_usage(old, new);
         config.sources.start(&self.clock, Some(&running.sources)).await;
         self.engine.store().renew(&config.store);
         let snapshot = Snapshot::new(config, &self.engine, &self.clock, Some(&running));
         self.snapshot.store(Arc::new(snapshot));
         // Freeing a large policy takes a while, and no request should wait for it.
         spawn_blocking(move || drop(running));
-        Ok(())
+        Ok(changes)
+    }
+
+    /// Counts a reload, and returns what the log should say of it.
+    fn record(&self, outcome: &Outcome) -> Vec<Line> {
+        self.reloading.report.lock().add(outcome, unix_seconds(&self.clock));
+        match outcome {
+            Ok(changes) => {
+                changes.iter().cloned().map(Line::Change).chain([Line::Reloaded]).collect()
+            }
+            Err(error) => vec![Line::Failed(error.to_string())],
+        }
     }
 
     pub(super) fn watch(self: &Arc<Self>) {
-        if self.reloading.origin.is_some() {
-            tokio::spawn(watch(Arc::downgrade(self)));
+        if let Some(origin) = self.reloading.origin.clone() {
+            tokio::spawn(watch::watch(Arc::downgrade(self), origin));
         }
     }
 }
 
-fn fixed_keys_changed(running: &Snapshot, new: &Config) -> Vec<&'static str> {
-    let addresses = |all: &[Listener]| all.iter().map(|each| each.address).collect::<Vec<_>>();
-    let changes = [
-        ("`listen`", addresses(&running.listen) != addresses(&new.listen)),
-        ("`store`", !running.store.is_same_store(&new.store)),
-        ("`admin`", running.admin != new.admin),
-        ("`server.workers`", running.server.workers != new.server.workers),
-    ];
-    changes.into_iter().filter_map(|(key, changed)| changed.then_some(key)).collect()
-}
-
-/// Polling sees every way to replace a file: an editor's rename, a symlink swap, a network mount.
-async fn watch(gateway: Weak<Gateway>) -> Option<()> {
-    let look = async |files: Vec<Stamp>| {
-        spawn_blocking(move || files.iter().map(Stamp::again).collect::<Vec<_>>()).await.ok()
-    };
-    loop {
-        tokio::time::sleep(POLL).await;
-        let gateway = gateway.upgrade()?;
-        let loaded = gateway.reloading.files.lock().await.clone();
-        let found = look(loaded.clone()).await?;
-        if found == loaded {
-            continue;
-        }
-        tokio::time::sleep(SETTLE).await;
-        // A signal may have reloaded it meanwhile.
-        if look(found.clone()).await? == found && *gateway.reloading.files.lock().await != found {
-            let _ = gateway.reload().await;
-        }
-    }
+fn files_of(loaded: &Loaded) -> &[Stamp] {
+    loaded.as_ref().map_or_else(Errors::files, |config| &config.files)
 }

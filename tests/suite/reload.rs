@@ -1,5 +1,8 @@
 //! A running gateway whose policy changes.
 
+mod churn;
+mod usage;
+
 use std::fs;
 use std::os::unix::fs::symlink;
 
@@ -110,10 +113,18 @@ async fn a_hangup_does_not_stop_a_gateway_without_a_file() {
 async fn running_out_of_files_is_not_taken_for_a_change() {
     use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
 
-    let gateway = Gateway::start("upstream: http://127.0.0.1:1");
+    let upstream = Upstream::echo();
+    let gateway = Gateway::start(&policy(&upstream, 1));
+    let pid = Pid::from_raw(gateway.pid().cast_signed());
     let none = Rlimit { current: Some(0), ..getrlimit(Resource::Nofile) };
-    prlimit(Pid::from_raw(gateway.pid().cast_signed()), Resource::Nofile, none).unwrap();
-    // Nothing shows that the files were looked at, so this allows for two looks.
+    let usual = prlimit(pid, Resource::Nofile, none).unwrap();
+    save(&gateway, "tollgate.yaml", &policy(&upstream, 2));
+    // Nothing shows a look that finds nothing, so this allows for several.
     tokio::time::sleep(std::time::Duration::from_millis(1_250)).await;
     assert!(!gateway.log().contains("reloaded"), "{}", gateway.log());
+
+    // The watcher has lived through it, and has not forgotten the change.
+    prlimit(pid, Resource::Nofile, usual).unwrap();
+    until_amount(&gateway, 2).await;
+    assert!(!gateway.log().contains("not reloaded"), "{}", gateway.log());
 }
