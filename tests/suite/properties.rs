@@ -15,13 +15,19 @@ use tollgate::units::Rate;
 
 use crate::behaviour::*;
 
+/// `TOLLGATE_SEED` chooses other cases.
+fn seed() -> u64 {
+    let chosen = std::env::var("TOLLGATE_SEED").ok().filter(|seed| !seed.is_empty());
+    chosen.map_or(429, |seed| seed.parse().expect("TOLLGATE_SEED must be a whole number"))
+}
+
 /// Each case gets the two stores, and a client that no other case has used.
 fn holds<S: Strategy>(cases: u32, strategy: S, check: impl AsyncFn(&[Rig; 2], &str, S::Value)) {
     let runtime: Runtime = Builder::new_current_thread().enable_all().build().unwrap();
     let rigs = runtime.block_on(async { [Rig::memory().await, Rig::redis().await] });
     let config = Config {
         cases,
-        rng_seed: RngSeed::Fixed(429),
+        rng_seed: RngSeed::Fixed(seed()),
         failure_persistence: None,
         max_shrink_iters: 200,
         ..Config::default()
@@ -33,7 +39,9 @@ fn holds<S: Strategy>(cases: u32, strategy: S, check: impl AsyncFn(&[Rig; 2], &s
         runtime.block_on(check(&rigs, &client, value));
         Ok(())
     });
-    outcome.unwrap();
+    if let Err(failure) = outcome {
+        panic!("{failure}\nTo run these cases again, set TOLLGATE_SEED={}", seed());
+    }
 }
 
 fn rule(algorithm: Algorithm, amount: u64, period: Span, burst: u64) -> Rule {

@@ -7,15 +7,21 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use http::Response;
+use tokio::sync::Semaphore;
 
-use crate::support::{Gateway, Upstream, eventually, get, post};
+use crate::support::{Gateway, Launch, Upstream, eventually, get, post};
+
+const WAITING: &str = "tollgate_waiting_requests ";
 
 fn run(recipe: &str, upstream: &Upstream) -> Gateway {
+    launch(recipe, upstream).start()
+}
+
+fn launch(recipe: &str, upstream: &Upstream) -> Launch {
     let path = fs::canonicalize(format!("policies/{recipe}.yaml")).unwrap();
     Gateway::with_args(&["run", path.to_str().unwrap(), "--listen", "127.0.0.1:0"])
         .env("UPSTREAM", &upstream.url())
         .env("REDIS_URL", "memory")
-        .start()
 }
 
 #[tokio::test]
@@ -76,19 +82,31 @@ async fn wrong_passwords_bring_a_captcha_and_then_a_ban() {
 #[tokio::test]
 async fn repeated_submissions_place_one_order() {
     // It checks, works and only then records, so two at once would both place the order.
-    let placed = Arc::new(AtomicBool::new(false));
+    let (placed, work) = (Arc::new(AtomicBool::new(false)), Arc::new(Semaphore::new(0)));
+    let finish = Arc::clone(&work);
     let upstream = Upstream::start(move |_| {
-        let placed = Arc::clone(&placed);
+        let (placed, work) = (Arc::clone(&placed), Arc::clone(&work));
         async move {
             let status = if placed.load(Ordering::SeqCst) { 200 } else { 201 };
-            tokio::time::sleep(Duration::from_millis(30)).await;
+            drop(work.acquire().await);
             placed.store(true, Ordering::SeqCst);
             Response::builder().status(status).body(String::new()).unwrap()
         }
     });
-    let gateway = run("submission-lock", &upstream);
+    let gateway = launch("submission-lock", &upstream).args(&["--admin", "127.0.0.1:0"]).start();
     let clicks = (0..4).map(|_| gateway.send(post("/checkout").header("cookie", "session=a")));
-    let mut statuses: Vec<_> = join_all(clicks).await.iter().map(|reply| reply.status).collect();
+    // The work lasts until every click has either reached the API or is waiting for the lock.
+    let arrivals = async {
+        let arrived = async || {
+            let metrics = gateway.admin(get("/metrics")).await;
+            let waiting = metrics.text().lines().find_map(|line| line.strip_prefix(WAITING));
+            upstream.count() + waiting.unwrap().trim().parse::<usize>().unwrap()
+        };
+        eventually("four clicks", async || arrived().await >= 4).await;
+        finish.add_permits(1);
+    };
+    let (replies, ()) = tokio::join!(join_all(clicks), arrivals);
+    let mut statuses: Vec<_> = replies.iter().map(|reply| reply.status).collect();
     statuses.sort_unstable();
     assert_eq!(statuses, [200, 200, 200, 201]);
 }
