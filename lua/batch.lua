@@ -1,33 +1,48 @@
 -- Runs a batch of ops in their order: one TIME, one MGET, and one write for each key that changed.
 -- src/store/redis/wire.rs packs the arguments and reads the reply.
---   ARGV[1]  deadline, the time to use in place of Redis's (or 0), grace; then the rules
+--   KEYS[1]  this gateway's receipt: the reply to its last batch
+--   ARGV[1]  deadline, the time to use in place of Redis's (or 0), grace, serial number; the numbers
+--            of the uptime key and of the key for the last receipt (or 0); then the rules
 --   ARGV[2]  the charges, op after op. Each has: verb, rule, key, cost; then owner and at, unless it
 --            admits to a string. An Admit has its charges last first, and all but one as ADMIT_TOO
---   ARGV[3]  this batch's serial number, which KEYS[1] keeps for ARGV[4] seconds as a receipt
---   reply    numbers: the time; then, unless the deadline had passed, 1 and the verdicts. One that
---            allows is remaining, reset. Any other has its negated outcome and retry before those
+--   ARGV[3]  for how many seconds to keep a receipt
+--   reply    empty if the batch was skipped. Else numbers: the serial number that may run next, this
+--            one's, the time, and the verdicts. One that allows is remaining, reset. Any other has
+--            its negated outcome and retry before those
 
 local CHARGE, DETAILS = "<BHHd", "<dd"
 local ADMIT_TOO, ADMIT, PEEK = 0, 1, 2
 
 local head, charges = ARGV[1], ARGV[2]
-local deadline, offset
-deadline, now, grace, offset = unpack_from("<ddd", head)
+local deadline, serial, older_receipt, offset
+deadline, now, grace, serial, uptime, older_receipt, offset = unpack_from("<ddddHH", head)
 if now == 0 then
   local time = call("TIME")
   now = time[1] * SECOND + time[2]
   -- The gateway has given up on this call, and decided without it.
   if now > deadline then
-    return pack("<d", now)
+    return ""
   end
 end
 
-local rules, built = {}, {}
+found = call("MGET", unpack(KEYS, 1, older_receipt > 0 and older_receipt - 1 or #KEYS))
+stored = { unpack(found) }
+
+-- Batches run in order and without a gap, so the receipt tells the gateway exactly which have run.
+local receipt = found[1]
+if not receipt or #receipt < 8 or unpack_from("<d", receipt) ~= serial then
+  return ""
+end
+if older_receipt > 0 then
+  call("SET", KEYS[older_receipt], receipt, "EX", ARGV[3])
+end
+
+local rules, built, has_sets = {}, {}, false
 while offset <= #head do
   local code, keys, binds, bans_on_refusal, counts, amount, period, capacity, ban, closes, closes_next, next =
     unpack_from("<BBBBBdddddd", head, offset)
   local algorithm = built[code] or algorithms[code]()
-  built[code], offset = algorithm, next
+  built[code], offset, has_sets = algorithm, next, has_sets or algorithm.take
   rules[#rules + 1] = {
     amount = amount, period = period, capacity = capacity, ban = ban, keys = keys,
     closes = closes, closes_next = closes_next,
@@ -36,13 +51,14 @@ while offset <= #head do
   }
 end
 
--- The first write, so that a Redis that is full or read-only refuses before anything has changed.
-call("SET", KEYS[1], ARGV[3], "EX", ARGV[4])
+-- A receipt is written before any budget is. A Redis that is full or read-only then refuses before
+-- anything has changed, and a batch that fails halfway is not sent again. Sorted sets are written as
+-- the ops run, so their batches first leave a receipt without verdicts.
+if has_sets then
+  call("SET", KEYS[1], pack("<ddd", serial + 1, serial, now), "EX", ARGV[3])
+end
 
-found = call("MGET", unpack(KEYS))
-stored = { unpack(found) }
-
-local reply, replied = { now, 1, 0, 0 }, 2
+local reply, replied = { serial + 1, serial, now, 0, 0 }, 3
 local verbs
 
 local function check(index, rule, cost, starts_ban)
@@ -118,9 +134,12 @@ for _, algorithm in pairs(built) do
   end
 end
 
+reply = pack("<" .. string.rep("d", replied), unpack(reply, 1, replied))
+call("SET", KEYS[1], reply, "EX", ARGV[3])
+
 -- A new key gets its value and its expiry from one command, so none is ever left without.
 local names = KEYS
-for index = 2, #names do
+for index = 2, #found do
   local text, before = stored[index], found[index]
   if text ~= before then
     local front, expiry = fronts[index], expiries[index]
@@ -137,4 +156,4 @@ for index = 2, #names do
   end
 end
 
-return pack("<" .. string.rep("d", replied), unpack(reply, 1, replied))
+return reply

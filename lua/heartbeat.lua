@@ -1,11 +1,17 @@
 -- Shows that Redis can do our work, which PING does not, and counts the gateways that use it.
---   KEYS   the gateways: a sorted set, scored by when each was last seen; our receipt; a scratch key
---   ARGV   this gateway's name; for how many milliseconds a silent one still counts
---   reply  the time in seconds and microseconds, the number of gateways, the receipt
+--   KEYS   the gateways: a sorted set, scored by when each was last seen; our receipt; a scratch key;
+--          the time since which Redis has served the fleet without a break
+--   ARGV   this gateway's name; for how many seconds to keep its receipt
+--   reply  the time in microseconds, the number of gateways
 
 local call = redis.call
-local gateways, receipt, scratch = KEYS[1], KEYS[2], KEYS[3]
-local name, patience = ARGV[1], ARGV[2]
+local gateways, receipt, scratch, uptime = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
+local name, receipt_life = ARGV[1], ARGV[2]
+
+-- For how many milliseconds a silent gateway still counts as one of the fleet.
+local MEMBERSHIP = 2400
+-- So many seconds without any heartbeat are a break. A slot's lease outlasts a shorter one.
+local BREAK = "4"
 
 -- First, since a full Redis lets a script go on once it has written.
 call("SET", scratch, "", "EX", "1")
@@ -23,8 +29,12 @@ if type(redis.pcall("ZCARD", gateways)) ~= "number" then
   call("DEL", gateways)
 end
 call("ZADD", gateways, string.format("%.0f", now), name)
-call("EXPIRE", gateways, string.format("%.0f", math.ceil(patience / 1000)))
-call("ZREMRANGEBYSCORE", gateways, "-inf", string.format("%.0f", now - patience))
+call("EXPIRE", gateways, string.format("%.0f", math.ceil(MEMBERSHIP / 1000)))
+call("ZREMRANGEBYSCORE", gateways, "-inf", string.format("%.0f", now - MEMBERSHIP))
 
-local serial = tonumber(call("MGET", receipt)[1] or "") or false
-return { tonumber(time[1]), tonumber(time[2]), call("ZCARD", gateways), serial }
+call("EXPIRE", receipt, receipt_life)
+
+local micros = time[1] * 1000000 + time[2]
+local since = math.min(tonumber(call("MGET", uptime)[1]) or micros, micros)
+call("SET", uptime, string.format("%.0f", since), "EX", BREAK)
+return { micros, call("ZCARD", gateways) }

@@ -3,14 +3,18 @@
 --          their ids, scored by version; their ids, scored by when they end
 --   ARGV   "read", a version
 --          "put" or "lift", an id, its record, its microseconds (0: for good), the most records
+--          "restore", then for each record its id, version, end and text
 --   reply  to read: the time, epoch, version, floor, and a page of (version, end, record)
 --          to put and lift: 1, or 0 if there is no room
+--          to restore: how many were put back
 -- A lifted override stays for a while as a record that says so. `floor` is the newest version that
 -- has been deleted: a gateway that has not seen that far must read everything again.
 
 local call = redis.call
 local records, versions, ends = KEYS[1], KEYS[2], KEYS[3]
 local PAGE, PRUNE = 250, 50
+-- The keys outlast their records by this many seconds. So if they are missing, Redis has lost them.
+local KEPT = 30 * 86400
 
 local function whole(number)
   return string.format("%.0f", number)
@@ -32,6 +36,41 @@ if ARGV[1] == "read" then
   return { now, epoch, version, floor, page }
 end
 
+local function write(id, its_version, ending, record)
+  call("HSET", records, "epoch", whole(epoch), "version", whole(version), id, ending .. " " .. record)
+  call("ZADD", versions, its_version, id)
+  call("ZADD", ends, ending == "0" and "+inf" or ending, id)
+end
+
+local function set_expiry()
+  local last = tonumber(call("ZRANGE", ends, "-1", "-1", "WITHSCORES")[2])
+  for _, key in ipairs(KEYS) do
+    if last == math.huge then
+      call("PERSIST", key)
+    else
+      call("EXPIRE", key, whole(math.max(math.ceil((last - now) / 1000000), 0) + KEPT))
+    end
+  end
+end
+
+-- A record keeps its version, so the newest wins whichever gateway comes first. A new epoch makes
+-- the other gateways read everything again.
+if ARGV[1] == "restore" then
+  local restored = 0
+  epoch = math.max(epoch + 1, now)
+  for place = 2, #ARGV, 4 do
+    local id, its_version = ARGV[place], tonumber(ARGV[place + 1])
+    if its_version > (tonumber(call("ZSCORE", versions, id)) or 0) then
+      version, restored = math.max(version, its_version), restored + 1
+      write(id, ARGV[place + 1], ARGV[place + 2], ARGV[place + 3])
+    end
+  end
+  if restored > 0 then
+    set_expiry()
+  end
+  return restored
+end
+
 local id, record, lasts, most = ARGV[2], ARGV[3], tonumber(ARGV[4]), tonumber(ARGV[5])
 
 for _, ended in ipairs(call("ZRANGEBYSCORE", ends, "-inf", whole(now), "LIMIT", 0, PRUNE)) do
@@ -50,18 +89,7 @@ if not call("ZSCORE", ends, id) then
   end
 end
 
-version = whole(math.max(version + 1, now))
-local ending = lasts > 0 and whole(now + lasts) or "0"
-call("HSET", records, "epoch", whole(epoch > 0 and epoch or now), "version", version, id, ending .. " " .. record)
-call("ZADD", versions, version, id)
-call("ZADD", ends, lasts > 0 and ending or "+inf", id)
-
-local last = call("ZRANGE", ends, "-1", "-1", "WITHSCORES")[2]
-for _, key in ipairs(KEYS) do
-  if last == "inf" then
-    call("PERSIST", key)
-  else
-    call("EXPIRE", key, whole(math.max(math.ceil((tonumber(last) - now) / 1000000), 1)))
-  end
-end
+epoch, version = epoch > 0 and epoch or now, math.max(version + 1, now)
+write(id, whole(version), lasts > 0 and whole(now + lasts) or "0", record)
+set_expiry()
 return 1

@@ -9,8 +9,9 @@ local call, pack, unpack_from = redis.call, struct.pack, struct.unpack
 
 local SECOND = 1000000
 
--- Set once by batch.lua. `grace` is added to every expiry, in seconds.
-local now, grace
+-- Set once by batch.lua. `grace` is added to every expiry, in seconds. `uptime` is the index of the
+-- key that says since when Redis has served the fleet without a break, or 0 under a virtual clock.
+local now, grace, uptime
 
 -- By a key's index: its string as it was found and as it is to be, or false; what goes in front of
 -- that, once a long string has been cut in two; and until when to keep it, if that has changed.

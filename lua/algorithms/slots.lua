@@ -1,15 +1,19 @@
 -- Slots for requests in flight. Stored: a sorted set of owners, scored by the end of their leases.
 -- The rule's period is the lease.
+--
+-- Nobody can renew a lease while Redis is out. So a set outlasts any outage, and no lease ends until
+-- Redis has been up for as long as one lasts.
 algorithms[5] = function()
   local OWNER = "<I7"
-  local cutoff = digits(now)
-  local lease, lease_end
+  local KEPT = 30 * 86400 * SECOND
+  local cutoff, lease_end = digits(now), nil
+  local up_for = uptime > 0 and now - (tonumber(stored[uptime]) or now) or math.huge
 
   local key, renewed, used
 
   local function close()
     if renewed then
-      call("EXPIRE", key, seconds_until(now + lease))
+      call("EXPIRE", key, seconds_until(now + KEPT))
     end
     key, renewed = nil, false
   end
@@ -17,9 +21,9 @@ algorithms[5] = function()
   local function open(index, rule)
     if KEYS[index] ~= key then
       close()
-      key, lease = KEYS[index], rule.period
+      key = KEYS[index]
       used = call_on_set("ZCARD", key)
-      if used > 0 then
+      if used > 0 and up_for >= rule.period then
         used = used - call("ZREMRANGEBYSCORE", key, "-inf", cutoff)
       end
     end
@@ -40,7 +44,7 @@ algorithms[5] = function()
     if count < 0 then
       used = used - call("ZREM", key, pack(OWNER, owner))
     else
-      lease_end = lease_end or digits(now + lease)
+      lease_end = lease_end or digits(now + rule.period)
       used, renewed = used + call("ZADD", key, lease_end, pack(OWNER, owner)), true
     end
     return used

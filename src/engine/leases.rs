@@ -8,11 +8,11 @@ use hashbrown::HashMap;
 use parking_lot::Mutex;
 
 use super::Engine;
-use super::permit::Place;
 use crate::clock::Span;
-use crate::limit::{Charges, LEASE, Op, Owner, Verb};
+use crate::limit::{Charge, Charges, LEASE, Owner};
+use crate::store::FollowUp;
 
-/// How often slots are renewed. A lease then outlasts a store that is away for three quarters of it.
+/// How often slots are renewed. A holder can then be cut off for three quarters of a lease.
 pub const RENEWAL: Span = Span::micros(LEASE.as_micros() / 4);
 
 #[derive(Debug)]
@@ -40,10 +40,10 @@ impl Leases {
         self.held.lock().remove(&owner)
     }
 
-    /// Runs under the lock, so that no op of it can be queued after its slot's release.
-    pub fn for_each(&self, verb: Verb, mut send: impl FnMut(Op)) {
+    /// Runs under the lock, so that a renewal cannot be queued after its slot's release.
+    pub fn for_each(&self, mut send: impl FnMut(&Charge, Owner)) {
         for (owner, slots) in self.held.lock().iter() {
-            send(Op::new(verb, slots.clone()).by(*owner));
+            slots.iter().for_each(|slot| send(slot, *owner));
         }
     }
 }
@@ -59,13 +59,7 @@ impl Engine {
 
     /// Starts every held slot's lease anew. The engine does this by itself, by the real clock.
     pub fn renew_leases(&self) {
-        self.leases.for_each(Verb::Spend, |op| match self.redis() {
-            // Renewals would only pile up.
-            Some((redis, remote)) if !op.charges.iter().any(|slot| redis.serves(slot)) => {
-                remote.fallback.overhear(&op, redis.gateways());
-            }
-            _ => self.follow_up(op, &Place::Store),
-        });
+        self.leases.for_each(|slot, owner| self.follow_up(FollowUp::Renew(slot, owner)));
     }
 
     pub(super) fn keep_leases(self: &Arc<Self>) {

@@ -1,61 +1,48 @@
-//! Turns a request's charges into a permit or a refusal. Knows no HTTP.
+//! Turns a request's charges into a permit or a refusal. Knows no HTTP, nor which store it has.
 
-mod attempt;
-mod decision;
-mod fallback;
 mod leases;
 mod orders;
 mod permit;
 mod queues;
-mod remembered;
 mod waiting;
 
 use std::sync::Arc;
 
-pub use self::decision::{Decision, Refusal};
-use self::fallback::Fallback;
 use self::leases::Leases;
 pub use self::leases::RENEWAL;
-use self::permit::Place;
 pub use self::permit::{Permit, Reserved};
 pub use self::queues::DEFAULT_MAX_WAITING;
 use self::queues::Queues;
-use self::remembered::Remembered;
 use crate::clock::Clock;
-use crate::limit::{Charges, Op, Outcome, Verb};
-use crate::store::{Overrides, RedisStore, StartError, Store, StoreSettings};
+use crate::limit::{Charge, Charges, Op, Outcome, Verb, Verdict};
+pub use crate::store::Decision;
+use crate::store::{FollowUp, Overrides, StartError, Store, StoreSettings, Unavailable};
 
 /// One for a process. It outlives reloads, and with it the usage that it holds.
 #[derive(Debug)]
 pub struct Engine {
     store: Store,
     overrides: Arc<Overrides>,
-    /// For a store that is a round trip away, and can fail.
-    remote: Option<Remote>,
     leases: Leases,
     queues: Queues,
     clock: Clock,
 }
 
+/// The request may not go ahead, and has been charged nothing.
 #[derive(Debug)]
-struct Remote {
-    remembered: Remembered,
-    fallback: Fallback,
+pub enum Refusal {
+    Limited(Decision),
+    /// A limit will not decide without its store.
+    StoreAway,
 }
 
 impl Engine {
     pub async fn start(settings: &StoreSettings, clock: Clock) -> Result<Arc<Self>, StartError> {
         let overrides = Arc::new(Overrides::new(clock.clone()));
         let store = Store::open(settings, clock.clone(), &overrides).await?;
-        let remote = matches!(store, Store::Redis(_)).then(|| Remote {
-            remembered: Remembered::new(clock.clone()),
-            fallback: Fallback::new(clock.clone()),
-        });
         let (leases, queues) = (Leases::new(), Queues::new());
-        let engine = Arc::new(Self { store, overrides, remote, leases, queues, clock });
+        let engine = Arc::new(Self { store, overrides, leases, queues, clock });
         engine.keep_leases();
-        tokio::spawn(Self::recover(Arc::downgrade(&engine)));
-        tokio::spawn(Self::follow_orders(Arc::downgrade(&engine)));
         Ok(engine)
     }
 
@@ -70,7 +57,7 @@ impl Engine {
 
     /// Takes all of the charges or none, after waiting if their limits say so.
     ///
-    /// Dropping the future leaves no slot or reserve behind.
+    /// Dropping the future leaves no charge behind.
     pub async fn admit(self: &Arc<Self>, charges: Charges) -> Result<Permit, Refusal> {
         if charges.iter().any(|charge| charge.terms.wait.is_some()) {
             // Boxed, so that it does not enlarge the future of every request.
@@ -81,53 +68,58 @@ impl Engine {
 
     /// What the charges would meet now. A limit that cannot say without its store is left out.
     pub async fn peek(&self, charges: Charges) -> Decision {
-        let op = Op::new(Verb::Peek, charges);
-        match (self.store.run(&op).await, self.redis()) {
-            (Ok(verdicts), _) => Decision::new(op.charges, verdicts),
-            (Err(_), Some((redis, remote))) => remote.fallback.peek(op, redis.gateways()),
-            (Err(_), None) => Decision::default(),
-        }
+        self.store.peek(charges).await
     }
 
     /// The refusal that these charges would meet now, without taking any that fit.
     pub async fn refusal_ahead(&self, mut charges: Charges) -> Option<Refusal> {
         charges.retain(|charge| charge.terms.binds() && charge.terms.wait.is_none());
         let decision = if charges.is_empty() { return None } else { self.peek(charges).await };
-        decision.decisive().is_some().then(|| self.refuse(decision))
+        decision.is_refusal().then(|| self.refuse(decision))
+    }
+
+    /// Frees the slots that are still held, and returns once the store has all that it was told.
+    pub async fn stop(&self) {
+        self.leases.for_each(|slot, owner| self.follow_up(FollowUp::Release(slot, owner)));
+        self.store.stop().await;
+    }
+
+    /// Asks the store once.
+    async fn attempt(self: &Arc<Self>, charges: Charges) -> Result<Permit, Refusal> {
+        let mut op = Op::new(Verb::Admit, charges);
+        if op.charges.iter().any(Charge::is_slot) {
+            op.owner = self.leases.next_owner();
+        }
+        let owner = op.owner;
+        match self.store.admit(op).await {
+            Ok(decision) if decision.is_refusal() => Err(Refusal::Limited(decision)),
+            Ok(decision) => Ok(Permit::new(self, decision, owner)),
+            Err(Unavailable) => Err(Refusal::StoreAway),
+        }
     }
 
     /// Makes a decision final, and starts the bans that the store has not.
     fn refuse(&self, mut decision: Decision) -> Refusal {
-        let due = decision.refusing().filter(|(charge, verdict)| {
-            charge.terms.ban.is_some()
+        let is_due = |charge: &Charge, verdict: &Verdict| {
+            verdict.stops(charge)
+                && charge.terms.ban.is_some()
                 && !charge.terms.counts()
                 && verdict.outcome != Outcome::Banned
-        });
-        for charge in due.map(|(charge, _)| charge.clone()).collect::<Charges>() {
-            let place = if self.store.is_up() { Place::Store } else { Place::Fallback(None) };
-            self.follow_up(Op::of(Verb::Ban, charge.clone()), &place);
-            let ban = charge.terms.ban.unwrap_or_default();
-            decision.revise(&charge, |verdict| verdict.banned(ban, &charge));
+        };
+        for mut due in decision.select(is_due).collect::<Vec<_>>() {
+            let ban = due.charge.terms.ban.unwrap_or_default();
+            due.verdict = due.verdict.banned(ban, &due.charge);
+            self.follow_up(FollowUp::Ban(&due));
+            decision.revise(&due.charge, |_| due.verdict);
         }
-        if decision.decisive().is_some() { Refusal::Limited(decision) } else { Refusal::StoreAway }
+        if decision.is_refusal() { Refusal::Limited(decision) } else { Refusal::StoreAway }
     }
 
-    /// Frees the slots that are still held, and returns once the store has run what was queued.
-    pub async fn stop(&self) {
-        self.leases.for_each(Verb::Refund, |op| self.store.enqueue(op));
-        if let Some((redis, remote)) = self.redis() {
-            remote.fallback.charge_back_all(redis).await;
-        }
-        self.store.flush().await;
-        if let Store::Embedded(embedded) = &self.store {
-            embedded.stop().await;
-        }
-    }
-
-    fn redis(&self) -> Option<(&RedisStore, &Remote)> {
-        match (&self.store, &self.remote) {
-            (Store::Redis(redis), Some(remote)) => Some((redis, remote)),
-            _ => None,
+    /// Tells the store, and wakes the request that waits for the room that this makes.
+    fn follow_up(&self, follow_up: FollowUp<'_>) {
+        self.store.follow_up(follow_up);
+        if follow_up.makes_room() && follow_up.charge().terms.wait.is_some() {
+            self.queues.wake(follow_up.charge());
         }
     }
 }

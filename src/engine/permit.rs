@@ -5,9 +5,8 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::{Decision, Engine};
-use crate::clock::Micros;
-use crate::limit::{Charge, Charges, Op, Owner, Reserve, Verb};
-use crate::store::Receipt;
+use crate::limit::{Charge, Charges, Owner, Reserve};
+use crate::store::{Decided, FollowUp};
 
 /// The request may go ahead, and has been charged.
 ///
@@ -19,21 +18,12 @@ pub struct Permit {
     debts: Option<Box<Debts>>,
 }
 
-/// Where a request was charged, and so where the rest of its business goes.
-#[derive(Debug)]
-pub(super) enum Place {
-    Store,
-    /// With the receipt of the call that went unanswered, if there was one.
-    Fallback(Option<Receipt>),
-}
-
 #[derive(Debug)]
 struct Debts {
     engine: Arc<Engine>,
     owner: Owner,
-    place: Place,
     holds_slots: bool,
-    reserves: SmallVec<[(Charge, Micros); 1]>,
+    reserves: SmallVec<[Decided; 1]>,
 }
 
 /// What a response says about a reserve.
@@ -47,13 +37,12 @@ pub enum Reserved {
 }
 
 impl Permit {
-    pub(super) fn new(
-        engine: &Arc<Engine>,
-        decision: Decision,
-        owner: Owner,
-        place: Place,
-    ) -> Self {
-        let held = || decision.taken().filter(|(charge, _)| charge.terms.hands_back());
+    pub(super) fn new(engine: &Arc<Engine>, decision: Decision, owner: Owner) -> Self {
+        let held = || {
+            decision
+                .iter()
+                .filter(|(charge, verdict)| verdict.allows() && charge.terms.hands_back())
+        };
         let debts = held().next().map(|_| {
             let slots: Charges = held()
                 .map(|(charge, _)| charge)
@@ -64,10 +53,10 @@ impl Permit {
             if holds_slots {
                 engine.leases.hold(owner, slots);
             }
-            let reserves = (held().filter(|(charge, _)| charge.terms.reserve != Reserve::None))
-                .map(|(charge, verdict)| (charge.clone(), verdict.at))
+            let reserves = decision
+                .select(|charge, verdict| verdict.allows() && charge.terms.reserve != Reserve::None)
                 .collect();
-            Box::new(Debts { engine: Arc::clone(engine), owner, place, holds_slots, reserves })
+            Box::new(Debts { engine: Arc::clone(engine), owner, holds_slots, reserves })
         });
         Self { decision, debts }
     }
@@ -78,76 +67,38 @@ impl Permit {
 
     /// The charges that await the response's word.
     pub fn reserves(&self) -> impl Iterator<Item = &Charge> {
-        self.debts.iter().flat_map(|debts| &debts.reserves).map(|(charge, _)| charge)
+        self.debts.iter().flat_map(|debts| &debts.reserves).map(|reserve| &reserve.charge)
     }
 
     /// Closes each reserve that `says` has an answer for.
-    pub fn settle(&mut self, mut says: impl FnMut(&Charge) -> Reserved) {
-        let Some(debts) = &mut self.debts else { return };
-        for (charge, at) in std::mem::take(&mut debts.reserves) {
-            match says(&charge) {
-                Reserved::Open => debts.reserves.push((charge, at)),
-                Reserved::Stands => debts.close(charge.cost, charge, at),
-                Reserved::Cost(cost) => debts.close(cost, charge, at),
-            }
-        }
-    }
-
-    /// Hands everything back, for a request that was never forwarded.
-    pub(super) fn cancel(mut self, engine: &Engine) {
-        self.settle(|_| Reserved::Cost(0));
-        for (charge, verdict) in
-            self.decision.taken().filter(|(charge, _)| !charge.terms.hands_back())
-        {
-            engine.follow_up(Op::of(Verb::Refund, charge.clone()).at(verdict.at), &Place::Store);
+    pub fn settle(&mut self, says: impl FnMut(&Charge) -> Reserved) {
+        if let Some(debts) = &mut self.debts {
+            debts.settle(says);
         }
     }
 }
 
 impl Debts {
-    fn close(&self, cost: u64, charge: Charge, at: Micros) {
-        if let (Place::Fallback(doubt), Some((_, remote))) = (&self.place, self.engine.redis()) {
-            remote.fallback.owe(&Charge { cost, ..charge.clone() }, at, doubt.as_ref());
-        }
-        let (verb, units) = match cost.cmp(&charge.cost) {
-            std::cmp::Ordering::Less => (Verb::Refund, charge.cost - cost),
-            std::cmp::Ordering::Greater => (Verb::Spend, cost - charge.cost),
-            _ if charge.terms.reserve == Reserve::Count && cost > 0 => (Verb::Count, cost),
-            _ => return,
-        };
-        self.engine.follow_up(Op::of(verb, Charge { cost: units, ..charge }).at(at), &self.place);
+    fn settle(&mut self, mut says: impl FnMut(&Charge) -> Reserved) {
+        self.reserves.retain(|reserve| {
+            let cost = match says(&reserve.charge) {
+                Reserved::Open => return true,
+                Reserved::Stands => reserve.charge.cost,
+                Reserved::Cost(cost) => cost,
+            };
+            self.engine.follow_up(FollowUp::Settle(reserve, cost));
+            false
+        });
     }
 }
 
 impl Drop for Debts {
     fn drop(&mut self) {
-        for (charge, at) in std::mem::take(&mut self.reserves) {
-            self.close(charge.cost, charge, at);
-        }
-        if self.holds_slots
-            && let Some(slots) = self.engine.leases.release(self.owner)
-        {
-            // Wherever they were granted, Redis may have heard of them by a renewal.
-            self.engine.follow_up(Op::new(Verb::Refund, slots).by(self.owner), &Place::Store);
-        }
-    }
-}
-
-impl Engine {
-    /// Sends an op that nobody waits for, and wakes whoever it makes room for.
-    pub(super) fn follow_up(&self, op: Op, place: &Place) {
-        let awaited = op.charges.iter().filter(|charge| charge.terms.wait.is_some());
-        let freed: Charges = awaited.filter(|_| op.verb == Verb::Refund).cloned().collect();
-        match (self.redis(), place) {
-            (Some((redis, remote)), Place::Fallback(_)) => {
-                remote.fallback.follow_up(&op, redis.gateways())
+        self.settle(|_| Reserved::Stands);
+        if self.holds_slots {
+            for slot in self.engine.leases.release(self.owner).iter().flatten() {
+                self.engine.follow_up(FollowUp::Release(slot, self.owner));
             }
-            (Some((redis, remote)), Place::Store) => {
-                remote.fallback.overhear(&op, redis.gateways());
-                redis.enqueue(op);
-            }
-            (None, _) => self.store.enqueue(op),
         }
-        freed.iter().for_each(|charge| self.queues.wake(charge));
     }
 }

@@ -42,7 +42,7 @@ impl Engine {
     }
 
     pub(super) async fn admit_waiting(self: &Arc<Self>, charges: Charges) -> Answer {
-        let waiter = Waiter { engine: self, charges, arrived: self.clock.now() };
+        let waiter = Waiter { engine: self, charges, arrived: self.clock.steady() };
         let mut step = waiter.arrive().await;
         loop {
             match step {
@@ -78,7 +78,7 @@ impl Waiter<'_> {
         let (clock, index) = (&self.engine.clock, obstacle.index);
         let Some(charge) = self.charges.get(index) else { return Break(Err(Refusal::StoreAway)) };
         let deadline = self.deadline(charge);
-        let in_time = |ahead| earliest(charge, ahead, clock.now()) <= deadline;
+        let in_time = |ahead| earliest(charge, ahead, clock.steady()) <= deadline;
         let (spot, ahead) = self.engine.queues.join(charge, obstacle.until, in_time);
         if ahead.units > 0 || spot.is_none() {
             let outlook = self.outlook(index, ahead.units).await;
@@ -93,7 +93,7 @@ impl Waiter<'_> {
             biased;
             streak = spot.counter.turn.lock() => streak,
             // A moment late, so that one whose turn comes at the deadline is served.
-            () = clock.sleep(deadline + Span::micros(1) - clock.now()) => {
+            () = clock.sleep(deadline + Span::micros(1) - clock.steady()) => {
                 let behind = self.engine.queues.ahead(charge).map_or(0, |line| line.units);
                 let outlook = self.outlook(index, behind.saturating_sub(charge.cost)).await;
                 return Break(Err(self.engine.refuse(outlook)));
@@ -116,7 +116,7 @@ impl Waiter<'_> {
         let Engine { clock, queues, .. } = &**self.engine;
         spot.stall_until(obstacle.until);
         let poll = || POLL + Span::micros(POLL_PER_LINE * queues.line_count() as u64);
-        let now = clock.now();
+        let now = clock.steady();
         let pause = if obstacle.busy { poll().min(deadline - now) } else { obstacle.until - now };
         tokio::select! {
             () = clock.sleep(pause) => false,
@@ -127,10 +127,10 @@ impl Waiter<'_> {
     /// See [`STREAK`].
     async fn let_others_in(&self, charge: &Charge, streak: &mut Option<Micros>) {
         let clock = &self.engine.clock;
-        if self.engine.remote.is_none() || !charge.is_slot() {
+        if !self.engine.store.is_shared() || !charge.is_slot() {
             return;
         }
-        if clock.now() - *streak.get_or_insert(clock.now()) >= STREAK {
+        if clock.steady() - *streak.get_or_insert(clock.steady()) >= STREAK {
             clock.sleep(POLL + POLL).await;
             *streak = None;
         }
@@ -142,7 +142,7 @@ impl Waiter<'_> {
 
     /// What to wait for, or `None` if some refusing limit cannot be waited out.
     fn obstacle(&self, decision: &Decision) -> Option<Obstacle> {
-        let now = self.engine.clock.now();
+        let now = self.engine.clock.steady();
         let each = decision.refusing().map(|(charge, verdict)| {
             let deadline = Some(self.deadline(charge)).filter(|_| charge.terms.wait.is_some())?;
             let index =

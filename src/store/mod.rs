@@ -1,20 +1,30 @@
-//! Where usage is kept: this process's memory, or Redis. Knows no HTTP.
+//! Where usage is kept: in this process, or in Redis. Knows no HTTP.
+//!
+//! Callers use [`Store::admit`], [`Store::follow_up`] and [`Store::peek`], and need not know which
+//! store they have. All that is particular to Redis, outages included, is behind those three.
 
+mod decision;
 mod embedded;
+mod follow_up;
 mod memory;
 mod overrides;
 mod redis;
 mod settings;
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
 
+pub use self::decision::{Decided, Decision};
 pub use self::embedded::*;
+pub use self::follow_up::FollowUp;
 pub use self::memory::MemoryStore;
 pub use self::overrides::{Entry, InForce, Kind, Order, OrderError, Overrides};
-pub use self::redis::{Receipt, RedisStore, Ticket};
+pub use self::redis::RedisStore;
 pub use self::settings::{Address, Login, Password, RedisSettings, StoreSettings, Topology};
-use crate::clock::Clock;
-use crate::limit::{Op, Verdicts};
+use crate::clock::{Clock, Span};
+use crate::limit::{Charge, Charges, Op, Part, Verb, Verdicts};
+
+const SWEEP: Duration = Duration::from_millis(100);
 
 #[derive(Debug)]
 pub enum Store {
@@ -22,23 +32,10 @@ pub enum Store {
     Redis(RedisStore),
 }
 
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum StoreError {
-    #[error("the store is away")]
-    NotSent,
-    /// The op may have run, so it is never sent again. The receipt will tell, once the store is back.
-    #[error("the store did not answer")]
-    Unknown(Receipt),
-}
-
-impl StoreError {
-    pub fn into_receipt(self) -> Option<Receipt> {
-        match self {
-            Self::NotSent => None,
-            Self::Unknown(receipt) => Some(receipt),
-        }
-    }
-}
+/// There is no verdict. If Redis took the charges all the same, they are handed back.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+#[error("the store is unavailable")]
+pub struct Unavailable;
 
 /// A fault that waiting will not cure.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -48,12 +45,13 @@ pub struct StartError(String);
 impl Store {
     /// Returns once the first try to reach the store has ended, well or not.
     ///
-    /// Redis goes by its own clock, unless `clock` is virtual. It keeps `overrides` up to date.
+    /// Redis goes by its own clock, unless `clock` is virtual. The store keeps `overrides` up to date.
     pub async fn open(
         settings: &StoreSettings,
         clock: Clock,
         overrides: &Arc<Overrides>,
     ) -> Result<Self, StartError> {
+        tokio::spawn(sweep(Arc::downgrade(overrides)));
         Ok(match settings {
             StoreSettings::Embedded(embedded) => {
                 Self::Embedded(EmbeddedStore::open(embedded, clock, overrides).await?)
@@ -64,25 +62,75 @@ impl Store {
         })
     }
 
-    pub async fn run(&self, op: &Op) -> Result<Verdicts, StoreError> {
+    /// Takes all of an `Admit`'s charges or none. A charge that its `on_store_error` allows without
+    /// Redis is left out of the decision, and one that it denies makes the error.
+    ///
+    /// If the future is dropped, whatever it was granted is handed back.
+    pub async fn admit(&self, op: Op) -> Result<Decision, Unavailable> {
         match self {
-            Self::Embedded(memory) => Ok(memory.run(op)),
-            Self::Redis(redis) => redis.submit(op.clone()).await,
+            Self::Embedded(embedded) => Ok(embedded.decide(op)),
+            Self::Redis(redis) => redis.admit(op).await,
         }
     }
 
-    /// Runs an op that nobody waits for, ahead of any that is asked for later.
-    pub fn enqueue(&self, op: Op) {
+    /// What the charges would meet now. A limit that cannot say without Redis is left out.
+    pub async fn peek(&self, charges: Charges) -> Decision {
+        let op = Op::new(Verb::Peek, charges);
         match self {
-            Self::Embedded(memory) => drop(memory.run(&op)),
-            Self::Redis(redis) => redis.enqueue(op),
+            Self::Embedded(embedded) => embedded.decide(op),
+            Self::Redis(redis) => redis.decide(op).await.unwrap_or_default(),
         }
     }
 
-    /// Returns once every op that was queued before has run or failed.
+    /// Takes effect once, also across an outage, and ahead of anything that is asked for later.
+    pub fn follow_up(&self, follow_up: FollowUp<'_>) {
+        match self {
+            Self::Embedded(embedded) => drop(follow_up.op().map(|op| embedded.run(&op))),
+            Self::Redis(redis) => redis.follow_up(follow_up),
+        }
+    }
+
+    /// Runs one op on the stored budgets themselves, with no remembered refusal and no fallback.
+    pub async fn run(&self, op: &Op) -> Result<Verdicts, Unavailable> {
+        match self {
+            Self::Embedded(embedded) => Ok(embedded.run(op)),
+            Self::Redis(redis) => redis.run(op).await,
+        }
+    }
+
+    /// Makes an order hold for the whole fleet: for `lasts`, or until it is lifted.
+    pub async fn order(&self, order: Order, lasts: Option<Span>) -> Result<(), OrderError> {
+        match self {
+            Self::Embedded(embedded) => embedded.order(order, lasts),
+            Self::Redis(redis) => redis.order(order, lasts).await,
+        }
+    }
+
+    /// Forgets the usage and the bans of these budgets, on every gateway.
+    pub async fn reset(&self, charges: Vec<Charge>) -> Result<(), OrderError> {
+        let ids =
+            |charge| [Part::Usage, Part::Ban, Part::Counted].map(|part| Charge::id(charge, part));
+        let ids: Vec<_> = charges.iter().flat_map(ids).collect();
+        match self {
+            _ if ids.is_empty() => {}
+            Self::Embedded(embedded) => embedded.forget(&ids),
+            Self::Redis(redis) => redis.reset(charges, ids).await?,
+        }
+        Ok(())
+    }
+
+    /// Returns once the store has all that it was told before, or is known to be unavailable.
     pub async fn flush(&self) {
         if let Self::Redis(redis) = self {
             redis.flush().await;
+        }
+    }
+
+    /// The last call to a store. It returns once nothing more can be saved.
+    pub async fn stop(&self) {
+        match self {
+            Self::Embedded(embedded) => embedded.stop().await,
+            Self::Redis(redis) => redis.stop().await,
         }
     }
 
@@ -93,10 +141,30 @@ impl Store {
         }
     }
 
+    /// Whether other gateways may use the same budgets.
+    pub fn is_shared(&self) -> bool {
+        matches!(self, Self::Redis(_))
+    }
+
     pub fn is_up(&self) -> bool {
         match self {
             Self::Embedded(_) => true,
             Self::Redis(redis) => redis.is_up(),
         }
+    }
+}
+
+impl EmbeddedStore {
+    fn decide(&self, op: Op) -> Decision {
+        let verdicts = self.run(&op);
+        Decision::new(op.charges, verdicts)
+    }
+}
+
+/// Drops the overrides that have ended, until the store is dropped.
+async fn sweep(overrides: Weak<Overrides>) -> Option<()> {
+    loop {
+        tokio::time::sleep(SWEEP).await;
+        overrides.upgrade()?.sweep();
     }
 }

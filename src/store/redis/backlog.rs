@@ -1,37 +1,22 @@
-//! What a link still owes, from one connection to the next.
+//! The jobs that a link has yet to finish, from one connection to the next.
 //!
-//! Each batch has a serial number, which the script stores as it runs. So after a lost reply the
-//! next connection can tell whether that batch ran, and nothing is charged twice or not at all.
+//! Batches are numbered, and Redis runs only the number that it expects. So if one does not run,
+//! none after it does. Each leaves its reply in Redis as a receipt. When replies are lost, the link
+//! reads the receipts: what ran gets its true verdicts, and the rest is sent again in order.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, OnceLock};
+use std::ops::Range;
 
 use tokio::time::Instant;
 
 use super::link::Job;
+use super::wire::Reply;
 use crate::clock::Span;
-use crate::store::StoreError;
 
-/// How long Redis keeps the last serial number.
+/// How long Redis keeps the receipts of a gateway that it does not hear from.
 pub(super) const RECEIPT_LIFE: Span = Span::secs(600);
-/// Chores that an outage can pile up. Beyond that, the oldest are dropped.
-const MAX_CHORES: usize = 100_000;
-
-/// Says whether a call whose reply was lost has run, once Redis is back.
-#[derive(Clone, Debug, Default)]
-pub struct Receipt(Arc<OnceLock<bool>>);
-
-impl PartialEq for Receipt {
-    fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
-    }
-}
-
-impl Receipt {
-    pub fn ran(&self) -> Option<bool> {
-        self.0.get().copied()
-    }
-}
+/// Fire-and-forget ops that an outage can pile up. Beyond that, the oldest are dropped.
+const MAX_KEPT: usize = 250_000;
 
 #[derive(Debug)]
 pub(super) struct Batch {
@@ -40,64 +25,72 @@ pub(super) struct Batch {
     pub jobs: Vec<Job>,
 }
 
-impl Batch {
-    /// Tells those who wait that no verdict will come. Only chores are left.
-    fn give_up(&mut self, receipt: &Receipt) {
-        for job in self.jobs.extract_if(.., |job| !job.is_chore()) {
-            job.finish(Err(StoreError::Unknown(receipt.clone())));
-        }
-    }
-}
-
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Backlog {
     pub waiting: VecDeque<Job>,
-    /// Redis answers in order. A heartbeat is a batch without jobs.
-    pub in_flight: VecDeque<Batch>,
-    pub last_serial: u64,
-    /// Batches whose replies were lost.
-    doubts: Vec<(Batch, Receipt)>,
+    /// Sent and not answered, oldest first. Their numbers have no gap.
+    pub unacknowledged: VecDeque<Batch>,
+    pub next_serial: u64,
+    /// Ops that were dropped since this was last taken.
+    pub dropped: u64,
+}
+
+impl Batch {
+    /// `None` if the reply is garbled.
+    pub fn finish(self, mut reply: Reply<'_>, undo: &mut VecDeque<Job>) -> Option<()> {
+        for job in self.jobs {
+            let verdicts = reply.next_for(&job.op)?;
+            job.finish(verdicts, undo);
+        }
+        Some(())
+    }
 }
 
 impl Backlog {
-    /// Only for jobs that Redis did not run.
-    pub fn send_again(&mut self, jobs: Vec<Job>) {
-        jobs.into_iter().rev().for_each(|job| self.waiting.push_front(job));
+    pub fn new() -> Self {
+        let (waiting, unacknowledged) = Default::default();
+        Self { waiting, unacknowledged, next_serial: 1, dropped: 0 }
     }
 
-    /// The connection is gone, and with it the replies to what was in flight.
-    pub fn lose_replies(&mut self) {
-        let lost = self.in_flight.drain(..).filter(|batch| !batch.jobs.is_empty());
-        self.doubts.extend(lost.map(|batch| (batch, Receipt::default())));
+    /// The numbers of the unacknowledged batches. The range ends with the next one to be sent.
+    pub fn serials(&self) -> Range<u64> {
+        self.next_serial - self.unacknowledged.len() as u64..self.next_serial
     }
 
-    /// `stored` is the serial number of the last batch that Redis has run.
-    pub fn resolve_doubts(&mut self, stored: Option<u64>) {
-        while let Some((mut batch, receipt)) = self.doubts.pop() {
+    /// Finishes the unacknowledged batches that Redis has run, and queues the others again.
+    pub fn acknowledge(&mut self, receipts: &[Vec<u8>]) {
+        let replies = || receipts.iter().filter_map(|receipt| Reply::read(receipt));
+        let last_run = replies().map(|reply| reply.serial).max();
+        let mut first = VecDeque::new();
+        for batch in self.unacknowledged.drain(..) {
+            // If the receipts may have expired, losing an op is safer than running it twice.
             let may_have_expired = || Span::from(batch.sent.elapsed()) >= RECEIPT_LIFE;
-            let ran = stored.map_or_else(may_have_expired, |last| batch.serial <= last);
-            let _ = receipt.0.set(ran);
-            match ran {
-                true => batch.give_up(&receipt),
-                false => self.send_again(batch.jobs),
+            if !last_run.map_or_else(may_have_expired, |last| batch.serial <= last) {
+                first.extend(batch.jobs.into_iter().filter(Job::is_wanted));
+            } else if let Some(reply) = replies().find(|reply| reply.serial == batch.serial) {
+                batch.finish(reply, &mut first);
             }
         }
+        first.append(&mut self.waiting);
+        self.waiting = first;
     }
 
-    /// Redis is away: nobody waits for it, and chores are kept for its return.
+    /// Redis is unavailable: nobody waits for it, and fire-and-forget ops are kept for its return.
     pub fn turn_away_waiting(&mut self) {
-        self.doubts.iter_mut().for_each(|(batch, receipt)| batch.give_up(receipt));
+        self.unacknowledged.iter_mut().flat_map(|batch| &mut batch.jobs).for_each(Job::time_out);
         for job in std::mem::take(&mut self.waiting) {
             self.turn_away(job);
         }
     }
 
-    pub fn turn_away(&mut self, job: Job) {
-        if !job.is_chore() {
-            return job.finish(Err(StoreError::NotSent));
+    pub fn turn_away(&mut self, mut job: Job) {
+        job.time_out();
+        if !job.is_wanted() {
+            return;
         }
-        if self.waiting.len() >= MAX_CHORES {
+        if self.waiting.len() >= MAX_KEPT {
             self.waiting.pop_front();
+            self.dropped += 1;
         }
         self.waiting.push_back(job);
     }

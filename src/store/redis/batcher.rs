@@ -1,6 +1,7 @@
 //! Batches without a timer: one call decides all that are waiting, and those that arrive
 //! meanwhile form the next. A lone request waits for nothing.
 
+use std::collections::VecDeque;
 use std::future::pending;
 use std::time::Duration;
 
@@ -13,14 +14,13 @@ use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep_until};
 use super::backlog::{Backlog, Batch};
 use super::fault::Fault;
 use super::link::Job;
-use super::script;
 use super::session::{HEARTBEAT, Heartbeat, Session};
 use super::wire::{Packer, Reply};
 use crate::metrics::STORE_DURATION;
 
 /// Charges in one call, which holds Redis for about a millisecond.
 const FULL_BATCH: usize = 200;
-const MAX_IN_FLIGHT: usize = 32;
+pub(super) const MAX_IN_FLIGHT: usize = 32;
 const MAX_TURNS: usize = 4;
 /// A Redis nearby is best sent one large batch at a time. One further away gets another in flight
 /// for each stretch of this length, so that no request sits out a whole round trip.
@@ -35,9 +35,12 @@ pub(super) struct Batcher<'a> {
     session: Session,
     packer: &'a mut Packer,
     backlog: &'a mut Backlog,
-    /// One for each of the backlog's batches in flight.
+    /// One for each call in flight, batch or heartbeat. Redis answers in order.
     answers: FuturesOrdered<BoxFuture<'static, Answer>>,
-    script_lost: bool,
+    /// When each of those was sent.
+    in_flight: VecDeque<Instant>,
+    /// When the first batch was sent that Redis skipped, if it has run none since.
+    skipping_since: Option<Instant>,
     has_served: bool,
     /// Whether the last batch had a single job. The next is then not worth waiting for others.
     is_quiet: bool,
@@ -45,13 +48,14 @@ pub(super) struct Batcher<'a> {
 
 impl<'a> Batcher<'a> {
     pub fn new(session: Session, packer: &'a mut Packer, backlog: &'a mut Backlog) -> Self {
-        let answers = FuturesOrdered::new();
+        backlog.acknowledge(&session.receipts);
         Self {
             session,
             packer,
             backlog,
-            answers,
-            script_lost: false,
+            answers: FuturesOrdered::new(),
+            in_flight: VecDeque::new(),
+            skipping_since: None,
             has_served: false,
             is_quiet: true,
         }
@@ -64,8 +68,8 @@ impl<'a> Batcher<'a> {
         let timeout = self.session.connection.timeout;
         loop {
             self.send_waiting(jobs);
-            let (has_room, in_flight) = (self.has_room(), self.backlog.in_flight.len());
-            let oldest = self.backlog.in_flight.front().map(|batch| batch.sent);
+            let (has_room, in_flight) = (self.has_room(), self.in_flight.len());
+            let oldest = self.in_flight.front().copied();
             let turn = self.next_turn().filter(|_| in_flight < MAX_IN_FLIGHT);
             let held_back = async {
                 let Some(turn) = turn else { return pending().await };
@@ -85,7 +89,11 @@ impl<'a> Batcher<'a> {
             };
             tokio::select! {
                 biased;
-                answer = self.session.connection.drive(answer) => self.receive(answer?)?,
+                answer = self.session.connection.drive(answer) => {
+                    if let Some(sent) = self.receive(answer?)? {
+                        self.start_over(sent).await?;
+                    }
+                }
                 () = silence => return Err(Fault::Silent(timeout)),
                 _ = heartbeat.tick(), if in_flight <= MAX_IN_FLIGHT => self.send_heartbeat(),
                 () = held_back => {}
@@ -107,15 +115,14 @@ impl<'a> Batcher<'a> {
 
     fn has_room(&self) -> bool {
         let stretches = self.session.distance.as_micros() / STRETCH.as_micros();
-        (self.backlog.in_flight.len() as u128) < stretches.clamp(1, MAX_IN_FLIGHT as u128)
+        (self.in_flight.len() as u128) < stretches.clamp(1, MAX_IN_FLIGHT as u128)
     }
 
     /// When the jobs that wait may follow those in flight. Batches that left in a clump would use up
     /// the room, and the next request would wait for the first of them to return.
     fn next_turn(&self) -> Option<Instant> {
-        let Backlog { waiting, in_flight, .. } = &*self.backlog;
-        let last = in_flight.back().filter(|_| !waiting.is_empty())?;
-        Some(last.sent + STRETCH.max(self.session.distance / MAX_IN_FLIGHT as u32))
+        let last = self.in_flight.back().filter(|_| !self.backlog.waiting.is_empty())?;
+        Some(*last + STRETCH.max(self.session.distance / MAX_IN_FLIGHT as u32))
     }
 
     fn send_waiting(&mut self, jobs: &mut mpsc::Receiver<Job>) {
@@ -123,7 +130,7 @@ impl<'a> Batcher<'a> {
         if !is_full && self.next_turn().is_some_and(|turn| Instant::now() < turn) {
             return;
         }
-        while !self.backlog.waiting.is_empty() && self.backlog.in_flight.len() < MAX_IN_FLIGHT {
+        while !self.backlog.waiting.is_empty() && self.in_flight.len() < MAX_IN_FLIGHT {
             self.take_queued(jobs);
             self.send_batch();
         }
@@ -151,8 +158,8 @@ impl<'a> Batcher<'a> {
 
     fn send_batch(&mut self) {
         let Self { backlog, packer, session, .. } = self;
-        backlog.last_serial += 1;
-        let (serial, sent) = (backlog.last_serial, Instant::now());
+        let (serial, sent) = (backlog.next_serial, Instant::now());
+        backlog.next_serial += 1;
         packer.start(session.timing(sent), serial);
         let mut jobs = Vec::with_capacity(backlog.waiting.len().min(FULL_BATCH));
         let mut charges = 0;
@@ -163,53 +170,53 @@ impl<'a> Batcher<'a> {
             charges += job.op.charges.len();
             jobs.push(job);
         }
-        let command = match std::mem::take(&mut self.script_lost) {
-            true => packer.command("EVAL", script::BATCH),
-            false => packer.command("EVALSHA", &session.script_digest),
-        };
+        if let Some(before) = backlog.unacknowledged.back() {
+            packer.keep_receipt(before.serial);
+        }
+        let answer = session.connection.call(packer.command(&session.script_digest));
         self.is_quiet = jobs.len() == 1;
-        backlog.in_flight.push_back(Batch { serial, sent, jobs });
-        self.answers.push_back(session.connection.call(command).map(Answer::Batch).boxed());
+        backlog.unacknowledged.push_back(Batch { serial, sent, jobs });
+        self.in_flight.push_back(sent);
+        self.answers.push_back(answer.map(Answer::Batch).boxed());
     }
 
     fn send_heartbeat(&mut self) {
-        let Session { connection, heartbeat, .. } = &self.session;
-        let batch = Batch { serial: 0, sent: Instant::now(), jobs: Vec::new() };
-        self.backlog.in_flight.push_back(batch);
-        self.answers.push_back(connection.call(heartbeat.clone()).map(Answer::Heartbeat).boxed());
+        let answer = self.session.connection.call(self.session.heartbeat());
+        self.in_flight.push_back(Instant::now());
+        self.answers.push_back(answer.map(Answer::Heartbeat).boxed());
     }
 
-    fn receive(&mut self, answer: Answer) -> Result<(), Fault> {
-        let Some(batch) = self.backlog.in_flight.pop_front() else { return Ok(()) };
+    /// If Redis skipped a batch, returns when that was sent.
+    fn receive(&mut self, answer: Answer) -> Result<Option<Instant>, Fault> {
+        let Some(sent) = self.in_flight.pop_front() else { return Ok(None) };
         match answer {
-            Answer::Heartbeat(beat) => self.session.heard(beat?, batch.sent),
+            Answer::Heartbeat(beat) => self.session.heard(beat?, sent),
             Answer::Batch(Ok(bytes)) => {
-                STORE_DURATION.record(batch.sent.elapsed());
-                let mut reply = Reply::read(&bytes).ok_or(Fault::Garbled)?;
-                self.session.answered(reply.now, batch.sent);
-                if !reply.ran {
-                    // We still wait for it, so its deadline was wrong: one of the clocks has jumped.
-                    self.backlog.send_again(batch.jobs);
-                    return Ok(());
-                }
-                for job in batch.jobs {
-                    let verdicts = reply.next_for(&job.op).ok_or(Fault::Garbled)?;
-                    job.finish(Ok(verdicts));
-                }
+                STORE_DURATION.record(sent.elapsed());
+                // It came after its deadline, or Redis has lost the number that it should expect.
+                let Some(reply) = Reply::read(&bytes) else { return Ok(Some(sent)) };
+                self.session.answered(reply.now, sent);
+                let Backlog { unacknowledged, waiting, .. } = &mut *self.backlog;
+                let batch = unacknowledged.pop_front_if(|batch| batch.serial == reply.serial);
+                batch.and_then(|batch| batch.finish(reply, waiting)).ok_or(Fault::Garbled)?;
+                self.skipping_since = None;
             }
-            Answer::Batch(Err(fault)) if fault.lost_the_script() => {
-                self.script_lost = true;
-                self.backlog.send_again(batch.jobs);
-            }
-            Answer::Batch(Err(fault)) => {
-                match fault.ran_nothing() {
-                    true => self.backlog.send_again(batch.jobs),
-                    false => self.backlog.in_flight.push_front(batch),
-                }
-                return Err(fault);
-            }
+            Answer::Batch(Err(fault)) if fault.lost_the_script() => return Ok(Some(sent)),
+            Answer::Batch(Err(fault)) => return Err(fault),
         }
         self.has_served = true;
+        Ok(None)
+    }
+
+    /// After a skipped batch Redis skips all that follow it, so they are sent again under new numbers.
+    async fn start_over(&mut self, sent: Instant) -> Result<(), Fault> {
+        let timeout = self.session.connection.timeout;
+        if sent - *self.skipping_since.get_or_insert(sent) > Duration::from(timeout) {
+            return Err(Fault::Silent(timeout));
+        }
+        (self.answers, self.in_flight) = Default::default();
+        self.session.resume(self.backlog.serials()).await?;
+        self.backlog.acknowledge(&self.session.receipts);
         Ok(())
     }
 }

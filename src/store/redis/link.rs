@@ -1,22 +1,17 @@
 //! The requests' end of the connection to one master.
 
-use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
-use std::task::{Context, Poll};
 
-use tokio::sync::mpsc::error::TrySendError;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Notify, mpsc, oneshot};
 
 use crate::clock::Micros;
-use crate::limit::{Charges, Op, Verb, Verdicts};
-use crate::store::StoreError;
+use crate::limit::{Charge, Charges, Op, Owner, Verb, Verdict, Verdicts};
+use crate::store::Unavailable;
 
 /// Far more than there can be requests in flight.
 const MAX_QUEUED: usize = 1 << 22;
-
-pub(super) type Answer = Result<Verdicts, StoreError>;
 
 #[derive(Debug)]
 pub(super) struct Link {
@@ -27,89 +22,139 @@ pub(super) struct Link {
 /// What the link's task has learned.
 #[derive(Debug)]
 pub(super) struct Status {
-    pub up: AtomicBool,
+    up: AtomicBool,
+    /// Wakes the task that charges the shard's journal to Redis.
+    pub recovery: Notify,
     pub gateways: AtomicU64,
-    /// Of Redis's clock over ours, in microseconds.
+    /// Of Redis's clock over our steady one, in microseconds.
     pub lead: AtomicI64,
 }
 
-/// An op, and whoever waits for its answer. One that nobody waits for is a chore.
 #[derive(Debug)]
 pub(super) struct Job {
     pub op: Op,
-    reply: Option<oneshot::Sender<Answer>>,
+    caller: Caller,
 }
 
-/// The answer to an op that is already on its way. The op runs whether or not this is awaited.
 #[derive(Debug)]
-pub struct Ticket(oneshot::Receiver<Answer>);
+enum Caller {
+    /// A fire-and-forget op. It is kept through an outage, and runs once.
+    Nobody,
+    /// Dropping the sender tells the caller that Redis is unavailable.
+    Waiting(oneshot::Sender<Verdicts>),
+    /// It went on without a verdict.
+    Gone,
+}
+
+/// Hands back an op's charges if its caller is dropped with the verdicts unread.
+struct Pending<'a> {
+    link: &'a Link,
+    op: &'a Op,
+    verdicts: oneshot::Receiver<Verdicts>,
+}
 
 impl Link {
     pub fn new(gateways: u64) -> (Self, mpsc::Receiver<Job>) {
         let (queue, jobs) = mpsc::channel(MAX_QUEUED);
-        let status = Status { up: false.into(), gateways: gateways.into(), lead: 0.into() };
+        let (up, recovery) = (false.into(), Notify::new());
+        let status = Status { up, recovery, gateways: gateways.into(), lead: 0.into() };
         (Self { queue, status: Arc::new(status) }, jobs)
     }
 
-    /// While Redis is away, the answer is there at once.
-    pub fn submit(&self, op: Op) -> Ticket {
-        let (reply, ticket) = Ticket::new();
-        let job = Job { op, reply: Some(reply) };
-        let sent = match self.status.is_up() {
-            true => self.queue.try_send(job).map_err(TrySendError::into_inner),
-            false => Err(job),
-        };
-        sent.unwrap_or_else(|job| job.finish(Err(StoreError::NotSent)));
-        ticket
+    /// While Redis is unavailable, it fails at once. An `Admit` leaves no charge behind unless
+    /// its verdicts are returned.
+    pub async fn run(&self, op: &Op) -> Result<Verdicts, Unavailable> {
+        if !self.status.is_up() {
+            return Err(Unavailable);
+        }
+        let (reply, verdicts) = oneshot::channel();
+        let _ = self.queue.try_send(Job { op: op.clone(), caller: Caller::Waiting(reply) });
+        let mut pending = Pending { link: self, op, verdicts };
+        (&mut pending.verdicts).await.map_err(|_| Unavailable)
     }
 
     pub fn enqueue(&self, op: Op) {
-        let _ = self.queue.try_send(Job { op, reply: None });
+        let _ = self.queue.try_send(Job { op, caller: Caller::Nobody });
     }
 
     /// Ops run in order, so an empty one is answered after all before it.
     pub async fn flush(&self) {
-        let _ = self.submit(Op::new(Verb::Peek, Charges::new())).await;
+        let _ = self.run(&Op::new(Verb::Peek, Charges::new())).await;
+    }
+}
+
+impl Drop for Pending<'_> {
+    fn drop(&mut self) {
+        // From here on, the link's task finds the caller gone and hands the charges back itself.
+        self.verdicts.close();
+        if let Ok(verdicts) = self.verdicts.try_recv() {
+            refunds(self.op, &verdicts).for_each(|refund| self.link.enqueue(refund));
+        }
     }
 }
 
 impl Status {
+    /// Sequentially consistent, as the journal's flag is: of a use that is added while Redis
+    /// returns, at least one side must see the other and wake the recovery.
     pub fn is_up(&self) -> bool {
-        self.up.load(Relaxed)
+        self.up.load(SeqCst)
+    }
+
+    /// Returns what it was before.
+    pub fn set_up(&self, is_up: bool) -> bool {
+        let was_up = self.up.swap(is_up, SeqCst);
+        self.recovery.notify_one();
+        was_up
     }
 
     pub fn gateways(&self) -> u64 {
         self.gateways.load(Relaxed)
     }
 
+    /// What Redis's clock said when our steady one said `local`.
     pub fn time_at(&self, local: Micros) -> Micros {
         Micros(local.0.saturating_add_signed(self.lead.load(Relaxed)))
     }
 }
 
 impl Job {
-    pub fn is_chore(&self) -> bool {
-        self.reply.is_none()
+    /// Whether it should still be sent.
+    pub fn is_wanted(&self) -> bool {
+        match &self.caller {
+            Caller::Nobody => true,
+            Caller::Waiting(reply) => !reply.is_closed(),
+            Caller::Gone => false,
+        }
     }
 
-    pub fn finish(self, answer: Answer) {
-        // The client may have hung up.
-        let _ = self.reply.map(|reply| reply.send(answer));
+    /// Lets its caller go on without a verdict.
+    pub fn time_out(&mut self) {
+        if let Caller::Waiting(_) = self.caller {
+            self.caller = Caller::Gone;
+        }
+    }
+
+    /// Delivers the verdicts. If they come too late, `undo` gets the jobs that hand the charges back.
+    pub fn finish(self, verdicts: Verdicts, undo: &mut impl Extend<Self>) {
+        let unread = match self.caller {
+            Caller::Nobody => None,
+            Caller::Waiting(reply) => reply.send(verdicts).err(),
+            Caller::Gone => Some(verdicts),
+        };
+        if let Some(verdicts) = unread {
+            undo.extend(refunds(&self.op, &verdicts).map(|op| Self { op, caller: Caller::Nobody }));
+        }
     }
 }
 
-impl Ticket {
-    pub(super) fn new() -> (oneshot::Sender<Answer>, Self) {
-        let (reply, answer) = oneshot::channel();
-        (reply, Self(answer))
-    }
+/// The op that hands back one charge of an admitted request, if anything was taken.
+pub(super) fn refund(charge: &Charge, verdict: &Verdict, owner: Owner) -> Option<Op> {
+    (verdict.allows() && charge.cost > 0)
+        .then(|| Op::of(Verb::Refund, charge.clone()).by(owner).at(verdict.at))
 }
 
-impl Future for Ticket {
-    type Output = Answer;
-
-    /// The sender is only ever lost with the runtime.
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Answer> {
-        Pin::new(&mut self.0).poll(cx).map(|answer| answer.unwrap_or(Err(StoreError::NotSent)))
-    }
+fn refunds(op: &Op, verdicts: &[Verdict]) -> impl Iterator<Item = Op> {
+    let is_admitted = op.verb == Verb::Admit && !op.is_refused_by(verdicts);
+    let taken = op.charges.iter().zip(verdicts).filter(move |_| is_admitted);
+    taken.filter_map(|(charge, verdict)| refund(charge, verdict, op.owner))
 }

@@ -1,16 +1,26 @@
 //! Budgets in Redis, shared by a fleet.
 //!
+//! A request passes three stages (`admission`): a remembered refusal, Redis, and for the charges
+//! that Redis could not decide, this gateway's share (`fallback`). What a share admitted is kept in
+//! a `journal`, and charged to Redis when it is back (`recovery`).
+//!
 //! Every topology is "find the master of this hash tag", plus one supervised link to it. Requests
 //! queue their ops on the link, which sends all that are waiting as one script call.
 
+mod admission;
 mod backlog;
 mod batcher;
 mod connection;
 mod courier;
+mod fallback;
 mod fault;
+mod follower;
+mod journal;
 mod keys;
 mod link;
 mod locator;
+mod recovery;
+mod remembered;
 mod script;
 mod sentinels;
 mod session;
@@ -21,23 +31,34 @@ mod wire;
 use std::sync::Arc;
 
 use futures_util::future::{join_all, try_join_all};
+use tokio_util::task::AbortOnDropHandle;
 
-pub use self::backlog::Receipt;
 use self::connection::Dialer;
 use self::courier::Courier;
-use self::link::Link;
-pub use self::link::Ticket;
+use self::fallback::Fallback;
+use self::follower::Follower;
+use self::remembered::Remembered;
 use self::shards::Shards;
 use self::supervisor::Supervisor;
-use super::{Order, OrderError, Overrides, RedisSettings, StartError};
-use crate::clock::{Clock, Micros, Span};
-use crate::limit::{Charge, Op};
+use super::{Order, OrderError, Overrides, RedisSettings, StartError, Unavailable};
+use crate::clock::{Clock, Span};
+use crate::limit::{Charge, Op, Verb, Verdicts};
 
 #[derive(Debug)]
 pub struct RedisStore {
-    shards: Shards,
+    budgets: Arc<Budgets>,
     dialer: Arc<Dialer>,
     courier: Courier,
+    _recoveries: Vec<AbortOnDropHandle<()>>,
+}
+
+/// Everywhere that a budget may be kept.
+#[derive(Debug)]
+struct Budgets {
+    remembered: Remembered,
+    shards: Shards,
+    fallback: Fallback,
+    clock: Clock,
 }
 
 impl RedisStore {
@@ -49,51 +70,93 @@ impl RedisStore {
         let dialer = Arc::new(Dialer::new(settings));
         let links = (0..settings.shards())
             .map(|shard| Supervisor::start(settings, shard, Arc::clone(&dialer), clock.clone()));
-        let courier = Courier::start(settings, Arc::clone(&dialer), Arc::clone(overrides));
+        let follower = Follower::new(settings, Arc::clone(overrides));
+        let courier = Courier::connect(settings, Arc::clone(&dialer), follower);
         let (links, courier) = tokio::join!(try_join_all(links), courier);
-        Ok(Self { shards: Shards::new(links?), dialer, courier })
+        let budgets = Arc::new(Budgets {
+            remembered: Remembered::new(clock.clone()),
+            shards: Shards::new(links?),
+            fallback: Fallback::new(clock.clone()),
+            clock,
+        });
+        let recover = |shard| tokio::spawn(Arc::clone(&budgets).recover(shard));
+        let _recoveries =
+            (0..budgets.shards.all().len()).map(recover).map(AbortOnDropHandle::new).collect();
+        let reset = Arc::clone(&budgets);
+        let courier = courier.spawn(move |ids| reset.forget(ids));
+        Ok(Self { budgets, dialer, courier, _recoveries })
     }
 
-    pub async fn order(&self, order: Order, lasts: Option<Span>) -> Result<(), OrderError> {
-        match self.shards.all().first().is_some_and(|link| link.status.is_up()) {
+    pub fn is_up(&self) -> bool {
+        self.budgets.shards.all().iter().all(|shard| shard.link.status.is_up())
+    }
+
+    /// How many gateways share this store, as last seen.
+    pub fn gateways(&self) -> u64 {
+        self.budgets.shards.gateways()
+    }
+
+    pub(super) async fn run(&self, op: &Op) -> Result<Verdicts, Unavailable> {
+        self.budgets.charge_back_before(&op.charges);
+        self.budgets.shards.run_in_turn(op).await.whole()
+    }
+
+    pub(super) async fn order(&self, order: Order, lasts: Option<Span>) -> Result<(), OrderError> {
+        match self.budgets.shards.all().first().is_some_and(|shard| shard.link.status.is_up()) {
             true => self.courier.deliver(order, lasts).await,
             false => Err(OrderError::NotMade("is away".into())),
         }
     }
 
-    pub fn submit(&self, op: Op) -> Ticket {
-        self.shards.submit(op)
+    /// `ids` are those of the charges' records.
+    pub(super) async fn reset(
+        &self,
+        charges: Vec<Charge>,
+        ids: Vec<u128>,
+    ) -> Result<(), OrderError> {
+        if !self.is_up() {
+            return Err(OrderError::NotMade("is away".into()));
+        }
+        // First, or usage from an outage could be charged to the fresh budget.
+        self.budgets.forget(&ids);
+        let answer = self.run(&Op::new(Verb::Reset, charges.into())).await;
+        answer.map_err(|_| OrderError::Unknown("did not answer".into()))?;
+        self.budgets.remembered.clear();
+        self.order(Order::Reset(ids), None).await
     }
 
-    /// An op that nobody waits for is kept through an outage, and runs once.
-    pub fn enqueue(&self, op: Op) {
-        self.shards.enqueue(op);
+    pub(super) async fn flush(&self) {
+        let shards = self.budgets.shards.all();
+        // Twice, since the first round's replies may show charges that must be handed back.
+        for _ in 0..2 {
+            join_all(shards.iter().map(async |shard| {
+                self.budgets.charge_back_all(shard).await;
+                shard.link.flush().await;
+            }))
+            .await;
+        }
     }
 
-    pub async fn flush(&self) {
-        join_all(self.shards.all().iter().map(Link::flush)).await;
-    }
-
-    pub fn is_up(&self) -> bool {
-        self.shards.all().iter().all(|link| link.status.is_up())
-    }
-
-    /// Whether the master that holds this budget is there.
-    pub fn serves(&self, charge: &Charge) -> bool {
-        self.shards.of(charge).status.is_up()
-    }
-
-    /// How many gateways share this store, as last seen.
-    pub fn gateways(&self) -> u64 {
-        self.shards.all().iter().map(|link| link.status.gateways()).max().unwrap_or(1)
-    }
-
-    /// What the clock that decides this budget said when ours said `local`.
-    pub fn time_at(&self, charge: &Charge, local: Micros) -> Micros {
-        self.shards.of(charge).status.time_at(local)
+    pub(super) async fn stop(&self) {
+        self.flush().await;
+        let lost: usize = self.budgets.shards.all().iter().map(|shard| shard.journal.len()).sum();
+        if lost > 0 {
+            tracing::warn!(
+                "stopping while Redis is unavailable: what this gateway admitted from {lost} \
+                 budgets during the outage is not charged"
+            );
+        }
     }
 
     pub(super) fn renew(&self, settings: &RedisSettings) {
         self.dialer.renew(settings);
+    }
+}
+
+impl Budgets {
+    /// Drops all that this gateway knows of these records, which an operator has reset.
+    fn forget(&self, ids: &[u128]) {
+        self.shards.all().iter().for_each(|shard| shard.journal.forget(ids));
+        self.fallback.forget(ids);
     }
 }

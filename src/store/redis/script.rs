@@ -17,4 +17,6 @@ pub(super) const BATCH: &str = join!(
 
 pub(super) const OVERRIDES: &str = join!("overrides.lua");
 
+pub(super) const RECEIPTS: &str = join!("receipts.lua");
+
 pub(super) const HEARTBEAT: &str = join!("heartbeat.lua");

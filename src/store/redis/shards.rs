@@ -3,54 +3,93 @@
 //! A request whose limits fall on different tags is charged tag by tag, and handed back its charges
 //! if a later one refuses. For that moment a budget looks smaller than it is, and never larger.
 
-use std::sync::Arc;
-
-use super::link::{Answer, Link, Ticket};
+use super::journal::Journal;
+use super::link::{Link, refund};
 use crate::limit::{Charge, Op, Verb, Verdict, Verdicts};
+use crate::store::{StoreSettings, Unavailable};
 
 /// Lua unpacks about 8,000 keys at most. No request meets this many limits, but a client's whole
 /// usage can have more, and is asked for in parts.
 const MAX_CHARGES: usize = 500;
 
-/// At least one link.
-#[derive(Clone, Debug)]
-pub(super) struct Shards(Arc<[Link]>);
+/// At least one.
+#[derive(Debug)]
+pub(super) struct Shards(Box<[Shard]>);
 
-/// The charges of an op that fall on one tag, and their places in it.
-struct Portion<'a> {
-    link: &'a Link,
-    places: Vec<usize>,
-    op: Op,
+/// The budgets of one hash tag. Each shard fails and recovers on its own.
+#[derive(Debug)]
+pub(super) struct Shard {
+    pub link: Link,
+    pub journal: Journal,
+}
+
+/// What Redis said to each charge of an op. If this is dropped, what it took is handed back.
+pub(super) struct Answers<'a> {
+    shards: &'a Shards,
+    op: &'a Op,
+    /// `None` where the charge's shard is unavailable, or the verb has no verdicts.
+    verdicts: Vec<Option<Verdict>>,
+    /// The places of the charges whose shards admitted the request.
+    taken: Vec<usize>,
+    is_whole: bool,
 }
 
 impl Shards {
     pub fn new(links: Vec<Link>) -> Self {
-        Self(links.into())
+        // Together as many as the shares that the fallback holds.
+        let budgets = StoreSettings::DEFAULT_MAX_BUDGETS.div_ceil(links.len().max(1));
+        Self(links.into_iter().map(|link| Shard { link, journal: Journal::new(budgets) }).collect())
     }
 
-    pub fn all(&self) -> &[Link] {
+    pub fn all(&self) -> &[Shard] {
         &self.0
     }
 
-    pub fn of(&self, charge: &Charge) -> &Link {
+    pub fn of(&self, charge: &Charge) -> &Shard {
         &self.0[self.number(charge)]
     }
 
-    pub fn submit(&self, op: Op) -> Ticket {
-        if let Some(link) = self.only_link(&op) {
-            return link.submit(op);
-        }
-        let ((reply, ticket), shards) = (Ticket::new(), self.clone());
-        // A task of its own, so that a hang-up cannot stop it halfway.
-        tokio::spawn(async move { reply.send(shards.run_in_turn(&op).await) });
-        ticket
+    pub fn gateways(&self) -> u64 {
+        self.0.iter().map(|shard| shard.link.status.gateways()).max().unwrap_or(1)
     }
 
-    pub fn enqueue(&self, op: Op) {
-        match self.only_link(&op) {
-            Some(link) => link.enqueue(op),
-            None => self.split(&op).into_iter().for_each(|part| part.link.enqueue(part.op)),
+    /// The shard that can run the whole op in one call, if there is one.
+    pub fn only_one_for(&self, op: &Op) -> Option<&Shard> {
+        let mut numbers = op.charges.iter().map(|charge| self.number(charge));
+        let first = numbers.next().unwrap_or_default();
+        let is_whole = op.charges.len() <= MAX_CHARGES && numbers.all(|other| other == first);
+        self.0.get(first).filter(|_| is_whole)
+    }
+
+    /// Asks in the order of the tags, so that two requests cannot each hold what the other needs.
+    pub async fn run_in_turn<'a>(&'a self, op: &'a Op) -> Answers<'a> {
+        let number = |place: &usize| self.number(&op.charges[*place]);
+        let mut order: Vec<_> = (0..op.charges.len()).collect();
+        order.sort_by_key(number);
+        let by_tag = order.chunk_by(|one, other| number(one) == number(other));
+        let parts: Vec<_> = by_tag.flat_map(|same| same.chunks(MAX_CHARGES)).collect();
+
+        let (mut answers, mut verb) = (Answers::none(self, op), op.verb);
+        answers.is_whole = true;
+        for places in parts {
+            let charges = places.iter().map(|&place| op.charges[place].clone()).collect();
+            let part = Op { verb, charges, ..*op };
+            let Ok(verdicts) = self.0[number(&places[0])].link.run(&part).await else {
+                answers.is_whole = false;
+                continue;
+            };
+            if verb == Verb::Admit && part.is_refused_by(&verdicts) {
+                answers.hand_back();
+                // The other tags are still asked, for their headers and their waits.
+                verb = Verb::Peek;
+            } else if verb == Verb::Admit {
+                answers.taken.extend(places);
+            }
+            for (&place, verdict) in places.iter().zip(verdicts) {
+                answers.verdicts[place] = Some(verdict);
+            }
         }
+        answers
     }
 
     /// Stored format. By client alone, so that limits which count alike stay atomic together.
@@ -58,58 +97,68 @@ impl Shards {
         let [first, second, ..] = charge.client.0;
         (usize::from(u16::from_be_bytes([first, second])) * self.0.len()) >> 16
     }
+}
 
-    fn only_link(&self, op: &Op) -> Option<&Link> {
-        let mut numbers = op.charges.iter().map(|charge| self.number(charge));
-        let first = numbers.next().unwrap_or_default();
-        let is_whole = op.charges.len() <= MAX_CHARGES && numbers.all(|other| other == first);
-        self.0.get(first).filter(|_| is_whole)
+impl Shard {
+    pub fn can_charge_back(&self) -> bool {
+        !self.journal.is_empty() && self.link.status.is_up()
     }
 
-    /// In the order of the tags, so that two requests cannot each hold what the other needs.
-    fn split(&self, op: &Op) -> Vec<Portion<'_>> {
-        let mut numbered: Vec<_> = (op.charges.iter().enumerate())
-            .map(|(place, charge)| (self.number(charge), place, charge))
-            .collect();
-        numbered.sort_by_key(|(number, ..)| *number);
-        let portion = |same: &[(usize, usize, &Charge)]| Portion {
-            link: &self.0[same[0].0],
-            places: same.iter().map(|(_, place, _)| *place).collect(),
-            op: Op { charges: same.iter().map(|(.., charge)| (*charge).clone()).collect(), ..*op },
-        };
-        let by_tag = numbered.chunk_by(|one, other| one.0 == other.0);
-        by_tag.flat_map(|same| same.chunks(MAX_CHARGES)).map(portion).collect()
-    }
-
-    async fn run_in_turn(&self, op: &Op) -> Answer {
-        let mut done: Vec<(Portion<'_>, Verdicts)> = Vec::new();
-        let mut verb = op.verb;
-        for portion in self.split(op) {
-            let answer = portion.link.submit(Op { verb, ..portion.op.clone() }).await;
-            let stops = answer.as_ref().map_or(true, |verdicts| portion.op.is_refused_by(verdicts));
-            if stops && verb == Verb::Admit {
-                done.iter_mut().for_each(|(portion, verdicts)| portion.hand_back(verdicts));
-                // The other tags are still asked, for their headers and their waits.
-                verb = Verb::Peek;
-            }
-            done.push((portion, answer?));
+    /// For what was just added to the journal. While Redis is unavailable, its return does this.
+    pub fn wake_recovery(&self) {
+        if self.can_charge_back() {
+            self.link.status.recovery.notify_one();
         }
-        let mut placed: Vec<(usize, Verdict)> = (done.into_iter())
-            .flat_map(|(portion, verdicts)| portion.places.into_iter().zip(verdicts))
-            .collect();
-        placed.sort_by_key(|(place, _)| *place);
-        Ok(placed.into_iter().map(|(_, verdict)| verdict).collect())
     }
 }
 
-impl Portion<'_> {
-    fn hand_back(&self, verdicts: &mut Verdicts) {
-        for (charge, verdict) in self.op.charges.iter().zip(verdicts) {
-            if verdict.allows() && charge.cost > 0 {
-                let refund = Op::of(Verb::Refund, charge.clone());
-                self.link.enqueue(refund.by(self.op.owner).at(verdict.at));
+impl<'a> Answers<'a> {
+    pub fn none(shards: &'a Shards, op: &'a Op) -> Self {
+        let verdicts = vec![None; op.charges.len()];
+        Self { shards, op, verdicts, taken: Vec::new(), is_whole: false }
+    }
+
+    pub fn is_refusal(&self) -> bool {
+        let mut all = self.op.charges.iter().zip(&self.verdicts);
+        all.any(|(charge, verdict)| verdict.is_some_and(|verdict| verdict.stops(charge)))
+    }
+
+    /// The charges without a verdict.
+    pub fn missing(&self) -> impl Iterator<Item = &'a Charge> {
+        let all = self.op.charges.iter().zip(&self.verdicts);
+        all.filter(|(_, verdict)| verdict.is_none()).map(|(charge, _)| charge)
+    }
+
+    pub fn hand_back(&mut self) {
+        for place in std::mem::take(&mut self.taken) {
+            let charge = &self.op.charges[place];
+            if let Some(verdict) = &mut self.verdicts[place]
+                && let Some(refund) = refund(charge, verdict, self.op.owner)
+            {
+                self.shards.of(charge).link.enqueue(refund);
                 verdict.remaining += charge.cost;
             }
         }
+    }
+
+    /// Lets the charges stand.
+    pub fn keep(mut self) -> Vec<Option<Verdict>> {
+        self.taken.clear();
+        std::mem::take(&mut self.verdicts)
+    }
+
+    /// The verdicts, if every shard answered.
+    pub fn whole(self) -> Result<Verdicts, Unavailable> {
+        if self.is_whole {
+            Ok(self.keep().into_iter().flatten().collect())
+        } else {
+            Err(Unavailable)
+        }
+    }
+}
+
+impl Drop for Answers<'_> {
+    fn drop(&mut self) {
+        self.hand_back();
     }
 }

@@ -1,7 +1,7 @@
 //! Keeps a link's session: says once when Redis goes, tries again, and says once when it is back.
 
+use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio::sync::mpsc;
@@ -44,10 +44,10 @@ struct Finder {
 type Found = (Address, Session);
 
 impl Finder {
-    async fn find(&mut self) -> Result<Found, Fault> {
+    async fn find(&mut self, unacknowledged: Range<u64>) -> Result<Found, Fault> {
         let (master, connection) = self.locator.connect().await?;
         let (clock, status) = (self.clock.clone(), Arc::clone(&self.status));
-        Ok((master, Session::open(connection, &self.keys, clock, status).await?))
+        Ok((master, Session::open(connection, &self.keys, unacknowledged, clock, status).await?))
     }
 }
 
@@ -71,9 +71,9 @@ impl Supervisor {
             packer: Packer::new(keys.clone()),
             finder: Finder { locator, keys, clock, status: Arc::clone(&link.status) },
             jobs,
-            backlog: Backlog::default(),
+            backlog: Backlog::new(),
         };
-        let mut first = supervisor.finder.find().await;
+        let mut first = supervisor.finder.find(supervisor.backlog.serials()).await;
         match &mut first {
             Ok((_, session)) => supervisor.warn_of_eviction(session).await,
             Err(fault @ Fault::Credentials) => {
@@ -81,7 +81,7 @@ impl Supervisor {
             }
             Err(fault) => supervisor.go_down(fault),
         }
-        link.status.up.store(first.is_ok(), Relaxed);
+        link.status.set_up(first.is_ok());
         tokio::spawn(supervisor.supervise(first.ok()));
         Ok(link)
     }
@@ -93,11 +93,17 @@ impl Supervisor {
                 Some(found) => found,
                 None => self.await_return().await?,
             };
-            self.backlog.resolve_doubts(session.receipt);
-            if !self.finder.status.up.swap(true, Relaxed) {
+            let dropped = std::mem::take(&mut self.backlog.dropped);
+            let mut batcher = Batcher::new(session, &mut self.packer, &mut self.backlog);
+            if !self.finder.status.set_up(true) {
                 tracing::info!("{} is back", self.name);
             }
-            let mut batcher = Batcher::new(session, &mut self.packer, &mut self.backlog);
+            if dropped > 0 {
+                tracing::warn!(
+                    "{dropped} releases and settled costs were too many to keep for {}",
+                    self.name
+                );
+            }
             let fault = tokio::select! {
                 served = batcher.serve(&mut self.jobs) => served.err()?,
                 () = self.finder.locator.moved_from(&master) => Fault::Moved,
@@ -106,7 +112,6 @@ impl Supervisor {
             if batcher.has_served() || held_until + self.timeout < Instant::now() {
                 held_until = Instant::now() + self.timeout;
             }
-            self.backlog.lose_replies();
             match self.bridge(fault, held_until).await {
                 Ok(found) => {
                     if found.0 != master {
@@ -122,7 +127,7 @@ impl Supervisor {
     /// Holds requests while a new connection or a new master is likely to be a moment away.
     async fn bridge(&mut self, mut fault: Fault, until: Instant) -> Result<Found, Fault> {
         while fault.may_pass() && Instant::now() < until {
-            match timeout_at(until, self.finder.find()).await {
+            match timeout_at(until, self.finder.find(self.backlog.serials())).await {
                 Ok(Ok(found)) => return Ok(found),
                 Ok(Err(newer)) => fault = newer,
                 Err(_) => break,
@@ -135,7 +140,7 @@ impl Supervisor {
     }
 
     fn go_down(&mut self, fault: &Fault) {
-        self.finder.status.up.store(false, Relaxed);
+        self.finder.status.set_up(false);
         self.backlog.turn_away_waiting();
         tracing::warn!("{} is away, so limits follow on_store_error: it {fault}", self.name);
     }
@@ -143,10 +148,11 @@ impl Supervisor {
     /// Turns jobs away until Redis takes a write. `None` if the link was dropped.
     async fn await_return(&mut self) -> Option<Found> {
         let Self { finder, jobs, backlog, name, .. } = self;
+        let unacknowledged = backlog.serials();
         let find = async {
             loop {
                 sleep(RETRY_PAUSE).await;
-                match finder.find().await {
+                match finder.find(unacknowledged.clone()).await {
                     Ok(found) => return found,
                     Err(fault) => tracing::debug!("{name} {fault}"),
                 }

@@ -8,6 +8,7 @@ use redis::Cmd;
 
 use super::backlog::RECEIPT_LIFE;
 use super::keys::Keys;
+use super::session::{UPTIME, older_receipt};
 use crate::clock::{Micros, Span};
 use crate::limit::{Algorithm, Charge, Op, Outcome, Part, Terms, Verb, Verdict, Verdicts};
 use crate::units::Rate;
@@ -16,6 +17,10 @@ use crate::units::Rate;
 const VIRTUAL_GRACE: Span = Span::secs(3_600);
 /// The verb of a charge that the next one belongs with.
 const ADMIT_TOO: u8 = 0;
+/// Places in the first argument: of two keys' numbers, and where the rules begin.
+const UPTIME_KEY: usize = 32;
+const OLDER_RECEIPT_KEY: usize = 34;
+const HEAD: usize = 36;
 
 /// Whose clock a call goes by.
 #[derive(Clone, Copy, Debug)]
@@ -44,7 +49,8 @@ pub(super) struct Packer {
     charges: Vec<u8>,
     /// Redis's time, or a little before.
     now: Micros,
-    serial: u64,
+    /// Whether a slot has yet to bring the uptime key. That holds Redis's time, so not a virtual one.
+    lacks_uptime: bool,
 }
 
 fn put_numbers<const N: usize>(out: &mut Vec<u8>, numbers: [u64; N]) {
@@ -60,12 +66,12 @@ impl Packer {
             keys,
             name_ends: vec![names.len()],
             names,
-            serial: 0,
             places: HashMap::new(),
             rule_numbers: HashMap::new(),
             rules: Vec::new(),
             charges: Vec::new(),
             now: Micros(0),
+            lacks_uptime: false,
         }
     }
 
@@ -73,7 +79,6 @@ impl Packer {
         // The first key is the receipt's, and stays.
         self.name_ends.truncate(1);
         self.names.truncate(self.name_ends[0]);
-        self.serial = serial;
         self.places.clear();
         self.rule_numbers.clear();
         self.rules.clear();
@@ -83,8 +88,10 @@ impl Packer {
             Timing::Virtual { now } => [0, now.0, VIRTUAL_GRACE.ceil_secs()],
         };
         put_numbers(&mut self.rules, head);
+        put_numbers(&mut self.rules, [serial]);
+        self.rules.put_bytes(0, HEAD - UPTIME_KEY);
         let (Timing::Redis { now, .. } | Timing::Virtual { now }) = timing;
-        self.now = now;
+        (self.now, self.lacks_uptime) = (now, matches!(timing, Timing::Redis { .. }));
     }
 
     /// Whether `op` can join this batch. Across a reload, one budget may come with two sets of
@@ -112,34 +119,49 @@ impl Packer {
 
     fn push_charge(&mut self, verb: u8, charge: &Charge, op: &Op) {
         let (rule, key) = (self.rule_number(&charge.terms), self.key_number(charge));
+        let algorithm = charge.terms.rule().algorithm();
+        if algorithm == Algorithm::Concurrent && std::mem::take(&mut self.lacks_uptime) {
+            self.push_own_key(&self.keys.own(UPTIME), UPTIME_KEY);
+        }
         let out = &mut self.charges;
         out.put_u8(verb);
         out.put_u16_le(rule);
         out.put_u16_le(key);
         put_numbers(out, [charge.cost.min(2 * Rate::MAX_AMOUNT)]);
-        let algorithm = charge.terms.rule().algorithm();
         let is_set = matches!(algorithm, Algorithm::SlidingLog | Algorithm::Concurrent);
         if is_set || op.verb != Verb::Admit {
             put_numbers(out, [op.owner.0, op.at.0]);
         }
     }
 
-    pub fn key_count(&self) -> usize {
+    /// Has the script keep the receipt of batch `serial`, which it replaces. Call it last.
+    pub fn keep_receipt(&mut self, serial: u64) {
+        self.push_own_key(&older_receipt(&self.keys, serial), OLDER_RECEIPT_KEY);
+    }
+
+    /// Adds a key that is no budget's, and puts its number at `place` in the head.
+    fn push_own_key(&mut self, name: &str, place: usize) {
+        self.names.push_str(name);
+        self.name_ends.push(self.names.len());
+        (&mut self.rules[place..]).put_u16_le(self.name_ends.len() as u16);
+    }
+
+    fn key_count(&self) -> usize {
         self.name_ends.len()
     }
 
-    /// `EVALSHA` with the script's digest, or `EVAL` with its text.
-    pub fn command(&self, verb: &str, script: &str) -> Cmd {
-        let size = script.len() + self.names.len() + self.rules.len() + self.charges.len() + 48;
+    pub fn command(&self, script_digest: &str) -> Cmd {
+        let size =
+            script_digest.len() + self.names.len() + self.rules.len() + self.charges.len() + 48;
         let mut command = Cmd::with_capacity(self.key_count() + 7, size);
-        command.arg(verb).arg(script).arg(self.key_count());
+        command.arg("EVALSHA").arg(script_digest).arg(self.key_count());
         let mut start = 0;
         for &end in &self.name_ends {
             command.arg(&self.names[start..end]);
             start = end;
         }
         command.arg(self.rules.as_slice()).arg(self.charges.as_slice());
-        command.arg(self.serial).arg(RECEIPT_LIFE.ceil_secs());
+        command.arg(RECEIPT_LIFE.ceil_secs());
         command
     }
 
@@ -187,19 +209,20 @@ impl Packer {
     }
 }
 
-/// What the script answered.
+/// What the script answered to a batch that it ran. A receipt has the same bytes.
 #[derive(Debug)]
 pub(super) struct Reply<'a> {
+    pub serial: u64,
     pub now: Micros,
-    /// False if the deadline had passed, and nothing was done.
-    pub ran: bool,
     verdicts: &'a [u8],
 }
 
 impl<'a> Reply<'a> {
+    /// `None` if no batch ran.
     pub fn read(mut bytes: &'a [u8]) -> Option<Self> {
-        let now = Micros(bytes.try_get_f64_le().ok()? as u64);
-        Some(Self { now, ran: bytes.try_get_f64_le().is_ok(), verdicts: bytes })
+        let mut number = || bytes.try_get_f64_le().ok().map(|number| number as u64);
+        let (_next_serial, serial, now) = (number()?, number()?, Micros(number()?));
+        Some(Self { serial, now, verdicts: bytes })
     }
 
     /// The verdicts of the next op.

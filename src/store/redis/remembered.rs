@@ -10,9 +10,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use foldhash::quality::RandomState;
 use quick_cache::sync::Cache;
 
-use super::Decision;
 use crate::clock::{Clock, Micros, Span};
-use crate::limit::{Charge, Verdicts};
+use crate::limit::Charge;
+use crate::store::Decision;
 
 /// Short, so that a reset takes effect and the other limits' figures stay fresh.
 const LONGEST: Span = Span::millis(250);
@@ -43,7 +43,7 @@ impl Remembered {
         Self { refusals: Cache::new(CAPACITY), until: AtomicU64::new(0), hasher, clock }
     }
 
-    pub fn recall(&self, charges: &[Charge], now: Micros) -> Option<Verdicts> {
+    pub fn recall(&self, charges: &[Charge], now: Micros) -> Option<Decision> {
         if now.0 >= self.until.load(Ordering::Relaxed) {
             return None;
         }
@@ -51,8 +51,7 @@ impl Remembered {
         let same =
             memory.decision.iter().map(|(charge, _)| parts(charge)).eq(charges.iter().map(parts));
         let fresh = (memory.asked..memory.asked + memory.lasts).contains(&now);
-        let aged = memory.decision.iter().map(|(_, verdict)| verdict.aged(now - memory.answered));
-        (same && fresh).then(|| aged.collect())
+        (same && fresh).then(|| memory.decision.aged(now - memory.answered))
     }
 
     /// Keeps a decision, if it is a refusal that will stand.
@@ -62,10 +61,14 @@ impl Remembered {
             false => verdict.retry.unwrap_or(LONGEST),
         });
         let Some(lasts) = stands.min().filter(|lasts| *lasts > Span::ZERO) else { return };
+        // A share's refusal ends with the outage.
+        if decision.local().any(|(charge, verdict)| verdict.stops(charge)) {
+            return;
+        }
         let lasts = lasts.min(LONGEST);
         let key = self.key(decision.iter().map(|(charge, _)| charge));
         let memory =
-            Memory { decision: decision.clone(), asked, answered: self.clock.now(), lasts };
+            Memory { decision: decision.clone(), asked, answered: self.clock.steady(), lasts };
         self.refusals.insert(key, Arc::new(memory));
         self.until.fetch_max((asked + lasts).0, Ordering::Relaxed);
     }
