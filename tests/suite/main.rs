@@ -22,6 +22,7 @@ mod listeners;
 mod observing;
 mod outages;
 mod overrides;
+mod policy_size;
 mod policy_tests;
 mod properties;
 mod proxy;

@@ -56,7 +56,7 @@ pub fn explain(error: &serde_yaml::Error, source: &str) -> Mistake {
     }
     let place = offset.map_or(Place::File, at);
 
-    if complaint.contains(TOO_LARGE) || complaint.contains("repetition limit") {
+    if complaint.contains("repetition limit") {
         return Mistake::new(Place::File, TOO_LARGE);
     } else if complaint.contains(TOO_DEEP) {
         return Mistake::new(place, TOO_DEEP);

@@ -11,11 +11,12 @@ use indexmap::IndexMap;
 use serde::de::{self, DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess, Visitor};
 
 use super::{Mistake, Place, Reader, anchors, syntax};
+use crate::units::Size;
 
 const MAX_DEPTH: usize = 32;
-/// These two count every alias as a copy of its anchor.
+/// These two count every alias as a copy of its anchor. A long file may have more nodes.
 const MAX_NODES: usize = 1_000_000;
-const MAX_TEXT: usize = 32 << 20;
+const MAX_TEXT: Size = Size(32 << 20);
 
 #[derive(Debug)]
 pub struct Node {
@@ -92,7 +93,10 @@ pub fn parse(source: &str, reader: &Reader) -> Result<Node, Mistake> {
         let mut pass = Pass { source, typed, ..Pass::default() };
         match (&mut pass).deserialize(serde_yaml::Deserializer::from_str(source)) {
             Ok(root) => Ok((root, pass)),
-            Err(error) => Err(syntax::explain(&error, source)),
+            Err(error) => Err(match pass.excess() {
+                Some(excess) => Mistake::new(Place::File, excess),
+                None => syntax::explain(&error, source),
+            }),
         }
     };
     let (mut root, mut pass) = run(HashSet::new())?;
@@ -120,6 +124,20 @@ impl Pass<'_> {
         Ok(Node { place: self.latest, kind, is_typed: false })
     }
 
+    /// Names the bound that the document has passed, if it has.
+    fn excess(&self) -> Option<String> {
+        // Written out, a node takes two bytes at least: `a,`.
+        let max_nodes = MAX_NODES.max(self.source.len() / 2);
+        let bound = if self.nodes > max_nodes {
+            format!("{max_nodes} keys and values")
+        } else if self.text as u64 > MAX_TEXT.0 {
+            format!("{MAX_TEXT} of text")
+        } else {
+            return None;
+        };
+        Some(format!("the policy has more than {bound}, once any aliases are expanded"))
+    }
+
     fn merge(&mut self, from: Node, into: &mut IndexMap<String, Entry>) {
         match from.kind {
             Kind::List(maps) => maps.into_iter().for_each(|map| self.merge(map, into)),
@@ -141,7 +159,7 @@ impl<'de> DeserializeSeed<'de> for &mut Pass<'_> {
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Node, D::Error> {
         self.nodes += 1;
-        if self.nodes > MAX_NODES || self.text > MAX_TEXT {
+        if self.excess().is_some() {
             return Err(de::Error::custom(syntax::TOO_LARGE));
         } else if self.depth > MAX_DEPTH {
             return Err(de::Error::custom(syntax::TOO_DEEP));
