@@ -11,8 +11,8 @@ use super::{Call, Next, Reply, Step, at_once};
 use crate::gateway::Snapshot;
 use crate::identity::jwt::Fetch;
 use crate::identity::{Client, Fields, FullFacts, RequestFacts};
-use crate::limit::Charges;
-use crate::policy::{LimitId, Routing};
+use crate::limit::{Charge, Charges};
+use crate::policy::{BodyNeed, LimitId, Routing};
 use crate::problem::Problem;
 
 /// Answers 400 to an ambiguous identity, 401 to a missing one that a limit demands, and 403 to a
@@ -28,7 +28,7 @@ pub struct Identify;
 
 impl<B> Step<B> for Identify
 where
-    B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin + Send + 'static,
+    B: Body<Data = Bytes, Error: Into<BoxError> + Send + Sync> + Unpin + Send + 'static,
 {
     fn call<S: Next<B>>(&self, mut call: Box<Call<B>>, next: &mut S) -> Reply<S::Body, S::Error> {
         match identify(&mut call, &Gathered::default()) {
@@ -59,11 +59,12 @@ struct Certain {
 struct Gathered {
     key: bool,
     fields: Option<Fields>,
-    is_body_passed_over: bool,
+    shadow_fields: Option<Fields>,
+    has_tried_body: bool,
 }
 
 /// Fills in the request's context, unless something is still lacking.
-fn identify<B: Body<Data = Bytes> + Unpin>(
+fn identify<B: Body<Data = Bytes> + Unpin + 'static>(
     Call { request, context }: &mut Call<B>,
     got: &Gathered,
 ) -> Result<Option<Lack>, Problem> {
@@ -101,27 +102,37 @@ fn identify<B: Body<Data = Bytes> + Unpin>(
         }
     }
     drop(overrides);
-    if needs.body()
-        && got.fields.is_none()
-        && !got.is_body_passed_over
-        && !request.body().is_end_stream()
-        && policy.is_undecided(facts.routing, &facts)
-    {
-        if policy.only_shadows_read_body(facts.routing) {
-            return Ok(Some(Lack::BodyIfReadable));
+    if needs.body() && !got.has_tried_body && !request.body().is_end_stream() {
+        match policy.body_need(facts.routing, &facts) {
+            BodyNeed::None => {}
+            BodyNeed::ShadowOnly => return Ok(Some(Lack::BodyIfReadable)),
+            BodyNeed::Required => {
+                let charges = policy.address_charges(facts.routing, &facts)?;
+                let certain = Certain { client, routing: facts.routing.clone(), charges };
+                return Ok(Some(Lack::Body(Box::new(certain))));
+            }
         }
-        let charges = policy.address_charges(facts.routing, &facts)?;
-        let certain = Certain { client, routing: facts.routing.clone(), charges };
-        return Ok(Some(Lack::Body(Box::new(certain))));
     }
     let mut charges = policy.charges(facts.routing, &facts)?;
-    if got.is_body_passed_over {
-        charges.retain(|charge| !policy.reads_body(LimitId(charge.terms.index)));
+    if got.has_tried_body && got.fields.is_none() {
+        // Only the shadow limits see a body that was read for them, or it could fail the others.
+        let needs_fields = |charge: &Charge| {
+            let limit = LimitId(charge.terms.index);
+            policy.is_shadow(limit) && policy.reads_body(limit)
+        };
+        charges.retain(|charge| !needs_fields(charge));
+        if let Some(fields) = &got.shadow_fields {
+            let plan = facts.plan;
+            facts = facts_under(facts.routing);
+            (facts.fields, facts.plan) = (Some(fields), plan);
+            let all = policy.charges(facts.routing, &facts).unwrap_or_default();
+            charges.extend(all.into_iter().filter(needs_fields));
+        }
     }
     if is_usage {
         context.budgets = Some(Box::new(policy.budgets(facts.routing, &facts)));
     }
-    if got.fields.is_some() {
+    if facts.fields.is_some() {
         let by_body = charges.iter().filter(|charge| policy.counts_by_body(charge));
         context.named_in_body.extend(by_body.filter_map(|charge| {
             Some((charge.terms.index, charge.client, policy.who(facts.routing, &facts, charge)?))

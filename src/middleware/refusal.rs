@@ -22,7 +22,7 @@ const NEVER: &str = "-1";
 /// Counts the refusal too.
 pub(super) fn answer<R: From<Bytes>>(
     refusal: &Refusal,
-    call: &Call<impl Body<Data = Bytes> + Unpin>,
+    call: &Call<impl Body<Data = Bytes> + Unpin + 'static>,
 ) -> Response<R> {
     let dialect = call.dialect();
     let limited = match refusal {

@@ -11,7 +11,7 @@ use crate::units::Size;
 #[derive(Clone, Copy, Debug)]
 pub struct BoundSize(pub Option<Size>);
 
-impl<B: Body<Data = Bytes> + Unpin> Step<B> for BoundSize {
+impl<B: Body<Data = Bytes> + Unpin + 'static> Step<B> for BoundSize {
     fn call<S: Next<B>>(&self, call: Box<Call<B>>, next: &mut S) -> Reply<S::Body, S::Error> {
         match self.0 {
             Some(max) if call.request.body().size_hint().lower() > max.0 => {

@@ -30,6 +30,15 @@ pub enum Finding {
     Undecided,
 }
 
+/// Whether a request's body must be read before it is charged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BodyNeed {
+    None,
+    /// For `shadow` limits alone, which must not change the answer.
+    ShadowOnly,
+    Required,
+}
+
 impl Policy {
     /// What to charge for a request, or why it goes no further: 400, 401 or 403.
     pub fn charges(&self, routing: &Routing, facts: &impl Facts) -> Result<Charges, Problem> {
@@ -57,14 +66,24 @@ impl Policy {
         self.charge(Reader::new(self, routing, facts), Sight::Head, None, |_, _| {})
     }
 
-    /// Whether the head leaves anything to decide. If not, as for an exempt client, the body can
-    /// stay unread.
-    pub fn is_undecided(&self, routing: &Routing, facts: &impl Facts) -> bool {
+    /// Who needs the body, given the head. It can stay unread for an exempt client, for one.
+    pub fn body_need(&self, routing: &Routing, facts: &impl Facts) -> BodyNeed {
         let reader = || Reader::new(self, routing, facts);
         let denied = Judge::new(reader(), Sight::Head, None).holds_if_any(self.deny());
-        let mut is_undecided = matches!(denied, Ok(None));
-        let note = |_, finding| is_undecided |= finding == Finding::Undecided;
-        self.charge(reader(), Sight::Head, None, note).is_err() || is_undecided
+        let (mut is_undecided, mut shadow_reads) = (matches!(denied, Ok(None)), false);
+        let note = |limit, finding| match finding {
+            Finding::Undecided if self.is_shadow(limit) => shadow_reads |= self.reads_body(limit),
+            Finding::Undecided => is_undecided = true,
+            _ => {}
+        };
+        let has_failed = self.charge(reader(), Sight::Head, None, note).is_err();
+        if (is_undecided || has_failed) && !self.only_shadows_read_body(routing) {
+            BodyNeed::Required
+        } else if shadow_reads && !has_failed {
+            BodyNeed::ShadowOnly
+        } else {
+            BodyNeed::None
+        }
     }
 
     /// A charge of nothing, on the client's plan, for every limit whose identity the request's
@@ -118,15 +137,22 @@ impl Policy {
     ) -> Result<Charges, Problem> {
         let all = self.limits_met(reader.routing);
         let limits = || all.iter().filter_map(|met| Some((met, self.limit(met.limit)?)));
+        let enforced = || limits().filter(|(_, limit)| limit.on_limit != OnLimit::Shadow);
         // A preflight's budgets are apart, so a request that names its sender must not pass for one.
         let is_preflight = reader.facts.is_preflight()
-            && !limits().any(|(_, limit)| reader.has_credentials(limit));
+            && !enforced().any(|(_, limit)| reader.has_credentials(limit));
         let sight = if is_preflight { Sight::Preflight } else { sight };
         let mut judge = Judge::new(reader, sight, forced);
         if judge.holds_if_any(self.deny())? == Some(true) {
             return Err(Problem::new(StatusCode::FORBIDDEN, "This request is not allowed."));
         }
-        let exempt = judge.holds_if_any(self.exempt().filter(|_| !all.is_empty()))?;
+        let exempt = match judge.holds_if_any(self.exempt().filter(|_| !all.is_empty())) {
+            Err(_) if enforced().next().is_none() => {
+                all.iter().for_each(|met| report(met.limit, Finding::Skipped));
+                return Ok(Charges::new());
+            }
+            exempt => exempt?,
+        };
         let mut bill = Bill { judge, exempt, clients: SmallVec::new(), charges: Charges::new() };
         for (met, limit) in limits() {
             match bill.add(met, limit) {

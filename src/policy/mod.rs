@@ -22,7 +22,7 @@ mod who;
 
 use http::Method;
 
-pub use charging::Finding;
+pub use charging::{BodyNeed, Finding};
 pub use condition::Condition;
 pub use facts::{Conflict, Facts, Value};
 pub use needs::{Needs, Origins};

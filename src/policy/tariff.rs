@@ -145,12 +145,15 @@ impl Policy {
         self.tariffs.reading_body.get(limit.0) == Some(&true)
     }
 
+    pub fn is_shadow(&self, limit: LimitId) -> bool {
+        self.limit(limit).is_some_and(|limit| limit.on_limit == OnLimit::Shadow)
+    }
+
     /// Whether nothing but `shadow` limits read this request's body.
-    pub fn only_shadows_read_body(&self, routing: &Routing) -> bool {
-        let is_shadow = |id| self.limit(id).is_some_and(|limit| limit.on_limit == OnLimit::Shadow);
+    pub(super) fn only_shadows_read_body(&self, routing: &Routing) -> bool {
         let met = self.limits_met(routing);
         !self.deny().is_some_and(Condition::reads_body)
-            && met.iter().all(|met| !self.reads_body(met.limit) || is_shadow(met.limit))
+            && met.iter().all(|met| !self.reads_body(met.limit) || self.is_shadow(met.limit))
     }
 
     /// What must be at hand before [`charges`](Self::charges) is asked.

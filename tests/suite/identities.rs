@@ -1,6 +1,7 @@
 //! Clients that are known by a token, a field of the body or a row of a table.
 
 mod bodies;
+mod shadows;
 mod tables;
 mod tokens;
 

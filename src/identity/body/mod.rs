@@ -5,14 +5,17 @@ mod json;
 mod name;
 mod room;
 
+use std::any::Any;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::{HeaderMap, StatusCode};
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::BodyExt as _;
+use tokio::time::timeout;
 use tower::BoxError;
 
 pub use fields::Fields;
@@ -44,6 +47,16 @@ struct Read {
     trailers: Option<HeaderMap>,
     /// A body of undeclared length stays so, since in HTTP/1 only that kind has trailers.
     has_length: bool,
+    rest: Rest,
+}
+
+/// What follows the data that was read.
+#[derive(Debug)]
+enum Rest {
+    Nothing,
+    Unread,
+    /// The body's own error, whose type [`ReadAhead`] cannot name.
+    Failed(Box<dyn Any + Send + Sync>),
 }
 
 /// Keeps its share for as long as anything holds the bytes.
@@ -68,13 +81,17 @@ impl Buffer {
             if capacity > SMALL {
                 let paid = if self.share.is_some() { had } else { 0 };
                 let share = self.share.get_or_insert_with(|| room.enter());
-                share.grow(capacity - paid, ROOM.max(max.saturating_mul(MIN_BODIES)))?;
+                share.grow(capacity - paid, room_size(max))?;
             }
             self.bytes.reserve_exact(capacity - self.bytes.len());
         }
         self.bytes.extend_from_slice(chunk);
         Some(())
     }
+}
+
+fn room_size(max_body: usize) -> usize {
+    ROOM.max(max_body.saturating_mul(MIN_BODIES))
 }
 
 impl<B> ReadAhead<B> {
@@ -108,12 +125,53 @@ impl<B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> ReadAhead<B> {
         }
         buffer.share.as_mut().map_or(Some(()), Share::settle).ok_or_else(no_room)?;
         let (data, has_length) = (Bytes::from_owner(buffer), declared.exact().is_some());
-        self.read = Some(Box::new(Read { data: data.clone(), trailers, has_length }));
+        let read = Read { data: data.clone(), trailers, has_length, rest: Rest::Nothing };
+        self.read = Some(Box::new(read));
         Ok(data)
+    }
+
+    /// Reads the whole body if it declares a length of up to `limit`, there is room, and it arrives
+    /// within `wait`. It takes room from no other request, and keeps any error for the next reader.
+    pub(crate) async fn try_fill(
+        &mut self,
+        limit: Size,
+        room: &Room,
+        wait: Duration,
+    ) -> Option<Bytes>
+    where
+        B::Error: Send + Sync + 'static,
+    {
+        let max = usize::try_from(limit.0).unwrap_or(usize::MAX);
+        let length = usize::try_from(self.body.size_hint().exact()?).ok();
+        let length = length.filter(|length| (1..=max).contains(length))?;
+        let share = match length > SMALL {
+            true => Some(room.reserve_for_shadows(length, room_size(max))?),
+            false => None,
+        };
+        let (mut buffer, mut trailers) = (Buffer { bytes: Vec::new(), share }, None);
+        let to_the_end = async {
+            while let Some(frame) = self.body.frame().await {
+                match frame.map(Frame::into_data) {
+                    Ok(Ok(chunk)) => {
+                        buffer.bytes.reserve_exact(length.saturating_sub(buffer.bytes.len()));
+                        buffer.bytes.extend_from_slice(&chunk);
+                    }
+                    Ok(Err(frame)) => trailers = frame.into_trailers().ok(),
+                    Err(error) => return Rest::Failed(Box::new(error)),
+                }
+            }
+            Rest::Nothing
+        };
+        let rest = timeout(wait, to_the_end).await.unwrap_or(Rest::Unread);
+        let data = Bytes::from_owner(buffer);
+        let whole = matches!(rest, Rest::Nothing).then(|| data.clone());
+        let has_length = true;
+        self.read = Some(Box::new(Read { data, trailers, has_length, rest }));
+        whole
     }
 }
 
-impl<B: Body<Data = Bytes> + Unpin> Body for ReadAhead<B> {
+impl<B: Body<Data = Bytes> + Unpin + 'static> Body for ReadAhead<B> {
     type Data = Bytes;
     type Error = B::Error;
 
@@ -122,25 +180,41 @@ impl<B: Body<Data = Bytes> + Unpin> Body for ReadAhead<B> {
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
         let Some(read) = &mut self.read else { return Pin::new(&mut self.body).poll_frame(cx) };
-        Poll::Ready(match std::mem::take(&mut read.data) {
-            data if data.is_empty() => read.trailers.take().map(Frame::trailers).map(Ok),
-            data => Some(Ok(Frame::data(data))),
-        })
+        let data = std::mem::take(&mut read.data);
+        if !data.is_empty() {
+            return Poll::Ready(Some(Ok(Frame::data(data))));
+        } else if let Some(trailers) = read.trailers.take() {
+            return Poll::Ready(Some(Ok(Frame::trailers(trailers))));
+        }
+        match std::mem::replace(&mut read.rest, Rest::Nothing) {
+            Rest::Nothing => Poll::Ready(None),
+            Rest::Failed(error) => Poll::Ready(error.downcast().ok().map(|error| Err(*error))),
+            Rest::Unread => {
+                self.read = None;
+                self.poll_frame(cx)
+            }
+        }
     }
 
     fn is_end_stream(&self) -> bool {
-        match &self.read {
-            Some(read) => read.data.is_empty() && read.trailers.is_none(),
-            None => self.body.is_end_stream(),
-        }
+        self.read.as_ref().map_or_else(
+            || self.body.is_end_stream(),
+            |read| {
+                read.data.is_empty()
+                    && read.trailers.is_none()
+                    && matches!(read.rest, Rest::Nothing)
+            },
+        )
     }
 
     fn size_hint(&self) -> SizeHint {
-        match &self.read {
-            Some(read) if read.has_length => SizeHint::with_exact(read.data.len() as u64),
-            Some(_) => SizeHint::default(),
-            None => self.body.size_hint(),
-        }
+        let Some(read) = &self.read else { return self.body.size_hint() };
+        let rest = match read.rest {
+            Rest::Nothing if read.has_length => Some(0),
+            Rest::Unread => self.body.size_hint().exact(),
+            _ => None,
+        };
+        rest.map(|rest| SizeHint::with_exact(rest + read.data.len() as u64)).unwrap_or_default()
     }
 }
 

@@ -2,15 +2,21 @@
 //!
 //! A body pays for what it has sent, not for what it declares. When the room is full, the bodies
 //! that have been arriving for longest are turned out, so holding it takes a steady flood.
+//!
+//! Bodies that only `shadow` limits read have a room of their own, so that they cost no other
+//! request its place. They pay for their declared length at once, and are never turned out.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 #[derive(Debug, Default)]
-pub struct Room(Mutex<State>);
+pub struct Room {
+    state: Mutex<State>,
+    for_shadows: OnceLock<Arc<Room>>,
+}
 
 #[derive(Debug, Default)]
 struct State {
@@ -32,18 +38,31 @@ pub(super) struct Share {
 
 impl Room {
     pub(super) fn enter(self: &Arc<Self>) -> Share {
-        let (mut state, evicted) = (self.0.lock(), CancellationToken::new());
+        let (mut state, evicted) = (self.state.lock(), CancellationToken::new());
         let number = state.next;
         state.next += 1;
         state.arriving.insert(number, (0, evicted.clone()));
         Share { room: Arc::clone(self), number, whole: 0, evicted }
+    }
+
+    /// Takes `length` of the shadow limits' room of `size` bytes, if that much is free.
+    pub(super) fn reserve_for_shadows(&self, length: usize, size: usize) -> Option<Share> {
+        let room = self.for_shadows.get_or_init(Arc::default);
+        let mut state = room.state.lock();
+        state.used = state.used.checked_add(length).filter(|&used| used <= size)?;
+        Some(Share {
+            room: Arc::clone(room),
+            number: 0,
+            whole: length,
+            evicted: Default::default(),
+        })
     }
 }
 
 impl Share {
     /// Takes `more` of a room of `size` bytes. `None` if this body is turned out itself.
     pub fn grow(&self, more: usize, size: usize) -> Option<()> {
-        let mut state = self.room.0.lock();
+        let mut state = self.room.state.lock();
         state.arriving.get_mut(&self.number)?.0 += more;
         state.used += more;
         while state.used > size {
@@ -59,14 +78,14 @@ impl Share {
 
     /// The body is whole, and keeps its place until it has been passed on.
     pub fn settle(&mut self) -> Option<()> {
-        self.whole = self.room.0.lock().arriving.remove(&self.number)?.0;
+        self.whole = self.room.state.lock().arriving.remove(&self.number)?.0;
         Some(())
     }
 }
 
 impl Drop for Share {
     fn drop(&mut self) {
-        let mut state = self.room.0.lock();
+        let mut state = self.room.state.lock();
         let held = state.arriving.remove(&self.number).map_or(self.whole, |(held, _)| held);
         state.used -= held;
     }
@@ -85,6 +104,6 @@ mod tests {
         assert!(slow.evicted.is_cancelled() && slow.grow(1, 100).or(slow.settle()).is_none());
         assert!(quick.grow(21, 100).is_none() && !whole.evicted.is_cancelled());
         drop((whole, slow, quick));
-        assert_eq!(room.0.lock().used, 0);
+        assert_eq!(room.state.lock().used, 0);
     }
 }

@@ -1,18 +1,24 @@
 //! The slower way through the layer, for a request that waits for a signing key or for its body.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
-use http::Response;
+use http::header::EXPECT;
+use http::{Request, Response};
 use http_body::Body;
 use tower::BoxError;
 
 use super::{Certain, Gathered, Lack, identify};
 use crate::body::ResponseBody;
 use crate::engine::Refusal;
-use crate::identity::Fields;
+use crate::gateway::Snapshot;
+use crate::identity::{Fields, ReadAhead};
 use crate::middleware::{Call, Next, refusal};
 use crate::problem::Problem;
+
+/// The longest that a shadow limit holds up a request whose body is slow.
+const SHADOW_WAIT: Duration = Duration::from_secs(1);
 
 pub(super) async fn call<S: Next<B>, B>(
     mut next: S,
@@ -20,7 +26,7 @@ pub(super) async fn call<S: Next<B>, B>(
     lack: Lack,
 ) -> Result<Response<ResponseBody<S::Body>>, S::Error>
 where
-    B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin,
+    B: Body<Data = Bytes, Error: Into<BoxError> + Send + Sync> + Unpin + 'static,
 {
     match gather(&mut call, lack).await {
         Ok(None) => next.run(call).await,
@@ -32,7 +38,7 @@ where
 /// Returns once the request is identified, or with the refusal that spared reading its body.
 async fn gather<B>(call: &mut Call<B>, lack: Lack) -> Result<Option<Refusal>, Problem>
 where
-    B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin,
+    B: Body<Data = Bytes, Error: Into<BoxError> + Send + Sync> + Unpin + 'static,
 {
     let snapshot = Arc::clone(&call.context.snapshot);
     let (mut got, mut lacking) = (Gathered::default(), Some(lack));
@@ -44,13 +50,8 @@ where
                 got.key = true;
             }
             Lack::BodyIfReadable => {
-                // One of unknown length might turn out too large, and could not be put back.
-                let max = snapshot.server.max_body_read;
-                if request.body().size_hint().exact().is_some_and(|length| length <= max.0) {
-                    let body = request.body_mut().fill(max, &snapshot.room).await?;
-                    got.fields = Fields::parse(request.headers(), &body).ok();
-                }
-                got.is_body_passed_over = got.fields.is_none();
+                got.shadow_fields = fields_for_shadows(request, &snapshot).await;
+                got.has_tried_body = true;
             }
             Lack::Body(certain) => {
                 let Certain { client, routing, charges } = *certain;
@@ -63,9 +64,27 @@ where
                 let max = snapshot.server.max_body_read;
                 let body = request.body_mut().fill(max, &snapshot.room).await?;
                 got.fields = Some(Fields::parse(request.headers(), &body)?);
+                got.has_tried_body = true;
             }
         }
         lacking = identify(call, &got)?;
     }
     Ok(None)
+}
+
+/// Whatever comes of this, the request can go on as if its body had not been touched.
+async fn fields_for_shadows<B>(
+    request: &mut Request<ReadAhead<B>>,
+    Snapshot { server, room, .. }: &Snapshot,
+) -> Option<Fields>
+where
+    B: Body<Data = Bytes, Error: Into<BoxError> + Send + Sync> + Unpin + 'static,
+{
+    // Reading would send `100 Continue` to a client that may be refused.
+    if request.headers().contains_key(EXPECT) {
+        return None;
+    }
+    let wait = SHADOW_WAIT.min(server.body_timeout / 2);
+    let body = request.body_mut().try_fill(server.max_body_read, room, wait).await?;
+    Fields::parse(request.headers(), &body).ok()
 }

@@ -8,7 +8,7 @@ use crate::limit::Charge;
 use crate::middleware::{Call, Context};
 use crate::policy::Who;
 
-impl<B: Body<Data = Bytes> + Unpin> Call<B> {
+impl<B: Body<Data = Bytes> + Unpin + 'static> Call<B> {
     /// Whose budget `charge` is, for a request that has been identified.
     ///
     /// It reads the request again, so ask for few requests.

@@ -14,7 +14,7 @@ use crate::middleware::{Call, Context};
 
 /// Call it once for a request, with the decision that is final.
 pub(in crate::middleware) fn decided(
-    call: &Call<impl Body<Data = Bytes> + Unpin>,
+    call: &Call<impl Body<Data = Bytes> + Unpin + 'static>,
     decision: &Decision,
 ) {
     let context = &call.context;

@@ -12,7 +12,7 @@ use crate::support::{Call, Gateway, Raw, Upstream, post};
 
 const BY_EMAIL: &str = "by: body.email, missing: reject";
 
-fn json(body: &str) -> Call {
+pub fn json(body: &str) -> Call {
     post("/").body(body.to_owned())
 }
 
@@ -20,7 +20,7 @@ fn form(target: &str, body: &'static str) -> Call {
     post(target).header("content-type", "application/x-www-form-urlencoded").body(body)
 }
 
-async fn begin(gateway: &Gateway, headers: &str, body: &str) -> Raw {
+pub async fn begin(gateway: &Gateway, headers: &str, body: &str) -> Raw {
     let mut client = Raw::connect(gateway.address()).await;
     client.write(format!("POST / HTTP/1.1\r\nHost: a\r\n{headers}\r\n\r\n{body}")).await;
     client

@@ -105,6 +105,17 @@ impl Gateway {
         self.process.wait_for_log(text)
     }
 
+    /// While paused, nothing reads its output, and the pipe fills.
+    pub fn pause_log(&self, is_paused: bool) {
+        self.process.pause_log(is_paused);
+    }
+
+    /// The value of one series, written as `/metrics` writes it.
+    pub async fn metric(&self, series: &str) -> Option<u64> {
+        let reply = self.admin(get("/metrics")).await;
+        reply.text().lines().find_map(|line| line.strip_prefix(series)?.trim().parse().ok())
+    }
+
     pub fn signal(&self, signal: Signal) {
         self.process.signal(signal);
     }
@@ -134,6 +145,21 @@ impl Launch {
 
     pub fn env(mut self, name: &str, value: &str) -> Self {
         self.command.env(name, value);
+        self
+    }
+
+    /// Starts it under the shell's `ulimit` with `options`, such as `-n 256`.
+    pub fn ulimit(mut self, options: &str) -> Self {
+        let (inner, script) = (self.command, format!("ulimit {options} && exec \"$@\""));
+        self.command = Command::new("sh");
+        self.command.args(["-c", &script, "sh"]).arg(inner.get_program()).args(inner.get_args());
+        self.command.current_dir(&self.folder);
+        for (name, value) in inner.get_envs() {
+            match value {
+                Some(value) => self.command.env(name, value),
+                None => self.command.env_remove(name),
+            };
+        }
         self
     }
 

@@ -22,6 +22,7 @@ pub struct Process {
 struct Output {
     lines: Vec<String>,
     ended: bool,
+    is_paused: bool,
 }
 
 impl Process {
@@ -38,6 +39,7 @@ impl Process {
             for line in BufReader::new(reader).split(b'\n').map_while(Result::ok) {
                 output.lock().lines.push(String::from_utf8_lossy(&line).into_owned());
                 changed.notify_all();
+                changed.wait_while(&mut output.lock(), |output| output.is_paused);
             }
             output.lock().ended = true;
             changed.notify_all();
@@ -51,6 +53,12 @@ impl Process {
 
     pub fn log(&self) -> String {
         self.output.0.lock().lines.join("\n")
+    }
+
+    /// While paused, nothing reads the process's output, and its pipe fills.
+    pub fn pause_log(&self, is_paused: bool) {
+        self.output.0.lock().is_paused = is_paused;
+        self.output.1.notify_all();
     }
 
     /// The log of a process that has exited, to its last line.
@@ -104,6 +112,7 @@ impl Process {
 impl Drop for Process {
     fn drop(&mut self) {
         self.kill();
+        self.pause_log(false);
         if thread::panicking() {
             eprintln!("--- output of {} ---\n{}", self.name, self.log());
         }
