@@ -1,19 +1,19 @@
 //! What the gateway counts and logs about its traffic. Knows no policy, only names and numbers.
 
-mod access_log;
 mod exposition;
 mod histogram;
 mod limits;
+mod log_writer;
 mod pace;
 mod ranking;
 mod routes;
 
 use std::sync::Arc;
 
-pub use self::access_log::{AccessLog, LogTarget};
 pub use self::exposition::{Exposition, expose};
 pub use self::histogram::Histogram;
 pub use self::limits::{Counts, LimitFigures, LimitMeter, Point, Ruling};
+pub use self::log_writer::{LOG, LogTarget, LogWriter};
 pub use self::pace::Pace;
 pub use self::ranking::{Named, Ranked};
 pub use self::routes::RouteMeter;
@@ -33,7 +33,7 @@ pub struct Metrics {
     limits: Vec<Arc<LimitMeter>>,
     /// From a request's head to its response's.
     pub request_duration: Arc<Histogram>,
-    pub access_log: Arc<AccessLog>,
+    pub access_log: Arc<LogWriter>,
 }
 
 impl Metrics {
@@ -51,7 +51,7 @@ impl Metrics {
             routes: routes.map(route).collect(),
             limits: limits.map(by_name(old_limits, LimitMeter::new)).collect(),
             request_duration: before.map(|old| old.request_duration.clone()).unwrap_or_default(),
-            access_log: before.map(|old| old.access_log.clone()).unwrap_or_default(),
+            access_log: before.map_or_else(LogWriter::for_access_log, |old| old.access_log.clone()),
         }
     }
 

@@ -14,7 +14,7 @@ use serde::Serialize;
 use crate::body::Watcher;
 use crate::clock::Span;
 use crate::identity;
-use crate::metrics::AccessLog;
+use crate::metrics::LogWriter;
 use crate::middleware::Context;
 
 static X_REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
@@ -57,7 +57,7 @@ impl Line {
         route: Option<&str>,
         status: u16,
         began: Instant,
-        log: &Arc<AccessLog>,
+        log: &Arc<LogWriter>,
     ) -> Sending {
         if let Some(route) = route {
             self.add("route", route);
@@ -72,7 +72,7 @@ pub(super) struct Sending {
     line: Line,
     bytes: u64,
     began: Instant,
-    log: Arc<AccessLog>,
+    log: Arc<LogWriter>,
 }
 
 impl<B> Watcher<B> for Sending {
