@@ -6,6 +6,7 @@
 //! is involved, and on a thread with nothing else to do a write leaves at once.
 
 mod convoy;
+mod flow;
 mod writer;
 
 use std::io::{self, IoSlice};
@@ -18,6 +19,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::net::tcp::OwnedReadHalf;
 
+pub use self::flow::{Unsent, poll_read_bounded};
 use self::writer::Writer;
 
 /// Anything larger goes out from where it is, uncopied.

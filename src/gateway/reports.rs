@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{Gateway, ReloadReport, Snapshot};
 use crate::clock::{Clock, Span};
-use crate::metrics::{Exposition, LimitFigures, Ruling, STORE_DURATION, expose};
+use crate::metrics::{Exposition, LOG, LimitFigures, Ruling, STORE_DURATION, expose};
 use crate::store::Store;
 use crate::upstream::ServerStatus;
 
@@ -100,7 +100,12 @@ fn upstreams(out: &mut Exposition, snapshot: &Snapshot) -> fmt::Result {
     let healthy = each(|server| server.healthy.into(), u64::max);
     out.gauges("tollgate_upstream_up", "Whether the server is taken to be healthy.", healthy)?;
     let in_flight = each(|server| server.in_flight as u64, u64::saturating_add);
-    out.gauges("tollgate_upstream_in_flight", "Requests that the server has now.", in_flight)
+    out.gauges("tollgate_upstream_in_flight", "Requests that the server has now.", in_flight)?;
+    let overloads = snapshot.upstreams.iter().map(|upstream| {
+        ([("upstream", upstream.settings().name.to_string())], upstream.overloads())
+    });
+    let help = "Requests that got 503 because the gateway had no room for more in flight.";
+    out.counters("tollgate_overloaded_requests", help, overloads)
 }
 
 fn process(out: &mut Exposition, reloads: &ReloadReport) -> fmt::Result {
@@ -109,6 +114,7 @@ fn process(out: &mut Exposition, reloads: &ReloadReport) -> fmt::Result {
     out.counters("tollgate_reloads", "Tries to load the policy again.", outcomes)?;
     let help = "Whether the last try to load the policy succeeded.";
     out.gauge("tollgate_last_reload_successful", help, reloads.error.is_none().into())?;
+    out.counter("tollgate_log_dropped", "Lines that the log could not write.", LOG.dropped())?;
     out.gauge("process_start_time_seconds", "Unix time of the start.", reloads.started)?;
     resident_bytes().map_or(Ok(()), |bytes| {
         out.gauge("process_resident_memory_bytes", "Resident memory.", bytes)

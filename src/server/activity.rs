@@ -10,12 +10,15 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use crate::config::ServerSettings;
+use crate::tcp::Unsent;
 
 /// What a connection shares with its requests.
 #[derive(Debug)]
 pub(super) struct Activity {
     /// As they were when the connection was accepted.
     pub bounds: ServerSettings,
+    /// Of an HTTP/1 response.
+    pub unsent: Unsent,
     last: Stamp,
     busy: AtomicUsize,
     upload_abandoned: AtomicBool,
@@ -23,8 +26,8 @@ pub(super) struct Activity {
 
 impl Activity {
     pub fn new(bounds: ServerSettings) -> Arc<Self> {
-        let (busy, upload_abandoned) = Default::default();
-        Arc::new(Self { bounds, last: Stamp::new(), busy, upload_abandoned })
+        let (unsent, busy, upload_abandoned) = Default::default();
+        Arc::new(Self { bounds, unsent, last: Stamp::new(), busy, upload_abandoned })
     }
 
     /// When the first request's head must be complete, and all that comes before it.

@@ -3,15 +3,15 @@
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use proxy_header::{ParseConfig, ProxyHeader};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, sleep_until};
 
 use super::activity::Activity;
-use super::seats::Seat;
-use super::shutdown::Shutdown;
+use super::forwarding::Hop;
+use super::seats::{Seat, Seats};
+use super::shutdown::{LAST_CALL, Shutdown};
 use super::socket::Socket;
 use super::wire::Wire;
 use super::{http1, http2, stack};
@@ -19,8 +19,6 @@ use crate::config::Listener;
 use crate::gateway::Gateway;
 
 const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
-/// A client that connected just before the gateway began to stop has its request on the way.
-const LAST_CALL: Duration = Duration::from_secs(1);
 
 /// A connection that has been accepted, and has said nothing yet.
 pub(super) struct Connection {
@@ -49,7 +47,7 @@ impl Connection {
         Some(Self { wire, peer, listener, activity })
     }
 
-    pub async fn serve(self, gateway: Arc<Gateway>, shutdown: Arc<Shutdown>) {
+    pub async fn serve(self, gateway: Arc<Gateway>, seats: Arc<Seats>, shutdown: Arc<Shutdown>) {
         let Self { wire, mut peer, listener, activity } = self;
         let secure = listener.tls.is_some();
         let last_call = async {
@@ -67,7 +65,8 @@ impl Connection {
             Err(error) => return tracing::debug!(%peer, %error, "connection never opened"),
         };
         let max_body_size = activity.bounds.max_body_size;
-        let stack = stack::build(gateway, peer, secure, max_body_size, Arc::clone(&shutdown));
+        let hop = Hop::new(peer.ip(), secure, seats, Arc::clone(&shutdown));
+        let stack = stack::build(gateway, peer, hop, max_body_size);
         let outcome = match wire.ahead().starts_with(HTTP2_PREFACE) {
             // Boxed, or every HTTP/1 connection would carry room for it.
             true => Box::pin(http2::serve(wire, stack, &activity, &shutdown)).await,

@@ -16,6 +16,7 @@ use hyper::rt::Executor;
 use tokio::time::{Instant, sleep_until};
 
 use super::activity::{Activity, Stamp};
+use crate::tcp::Unsent;
 
 tokio::task_local! {
     /// hyper makes a stream's task and its body apart, and this is how they meet.
@@ -35,6 +36,7 @@ struct Shared {
 struct Flow {
     connection: Arc<Shared>,
     unsent: AtomicUsize,
+    unsent_bytes: Unsent,
     moved: Stamp,
 }
 
@@ -52,7 +54,8 @@ impl<F: Future<Output = ()> + Send + 'static> Executor<F> for Streams {
     fn execute(&self, stream: F) {
         let busy = self.0.activity.busy();
         let connection = Arc::clone(&self.0);
-        let flow = Arc::new(Flow { connection, unsent: AtomicUsize::new(0), moved: Stamp::new() });
+        let (unsent, unsent_bytes) = Default::default();
+        let flow = Arc::new(Flow { connection, unsent, unsent_bytes, moved: Stamp::new() });
         // Boxed once, or the task would hold a copy of it for each place that it passes through.
         let stream = Box::pin(stream);
         tokio::spawn(FLOW.scope(Arc::clone(&flow), async move {
@@ -106,7 +109,12 @@ impl<B: Body<Data = Bytes>> Body for Download<B> {
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Chunk>, B::Error>>> {
-        self.project().body.poll_frame(cx).map_ok(|frame| frame.map_data(Chunk::new))
+        let (body, flow) = (self.project().body, FLOW.try_with(Arc::clone).ok());
+        let polled = match &flow {
+            Some(flow) => flow.unsent_bytes.poll_frame(body, cx),
+            None => body.poll_frame(cx),
+        };
+        polled.map_ok(|frame| frame.map_data(|bytes| Chunk::new(bytes, flow)))
     }
 
     fn is_end_stream(&self) -> bool {
@@ -124,8 +132,7 @@ pub(super) struct Chunk {
 }
 
 impl Chunk {
-    fn new(bytes: Bytes) -> Self {
-        let flow = FLOW.try_with(Arc::clone).ok();
+    fn new(bytes: Bytes, flow: Option<Arc<Flow>>) -> Self {
         if let Some(flow) = &flow {
             flow.connection.unsent.fetch_add(1, Ordering::Relaxed);
             if flow.unsent.fetch_add(1, Ordering::Relaxed) == 0 {
@@ -148,6 +155,7 @@ impl Buf for Chunk {
     fn advance(&mut self, length: usize) {
         self.bytes.advance(length);
         if let Some(flow) = &self.flow {
+            flow.unsent_bytes.sent(length);
             flow.moved.renew();
             flow.connection.activity.touch();
         }
@@ -157,6 +165,7 @@ impl Buf for Chunk {
 impl Drop for Chunk {
     fn drop(&mut self) {
         if let Some(flow) = &self.flow {
+            flow.unsent_bytes.sent(self.bytes.len());
             flow.unsent.fetch_sub(1, Ordering::Relaxed);
             flow.connection.unsent.fetch_sub(1, Ordering::Relaxed);
         }

@@ -8,7 +8,7 @@ use http::header::HOST;
 use http::{HeaderValue, Method, Request, StatusCode, Uri};
 
 use super::forwarding::Hop;
-use super::hop_by_hop::{strip_request, strip_response};
+use super::hop_by_hop::{close_after, strip_request, strip_response};
 use super::tunnel::{self, Handshake};
 use super::upload::Upload;
 use crate::body::ResponseBody;
@@ -26,12 +26,13 @@ pub(super) fn forward(mut call: Box<Call<Upload>>, hop: &Hop) -> Reply<UpstreamB
     if handshake.is_some() {
         tunnel::announce(call.request.headers_mut());
     }
+    let bounds = hop.seats.upstream_bounds(&call.context.snapshot);
     boxed(|| async move {
         let (upstream, timeout) = match call.context.destination() {
             Ok(destination) => destination,
             Err(problem) => return Ok(problem.answer(dialect)),
         };
-        let answer = match upstream.send(call.request, timeout).await {
+        let answer = match upstream.send_within(bounds, call.request, timeout).await {
             Ok(response) if response.status() == StatusCode::SWITCHING_PROTOCOLS => {
                 let idle_timeout = upstream.settings().idle_timeout.into();
                 let opened = handshake.and_then(|asked| asked.complete(response, idle_timeout));
@@ -46,8 +47,11 @@ pub(super) fn forward(mut call: Box<Call<Upload>>, hop: &Hop) -> Reply<UpstreamB
         };
         Ok(answer.unwrap_or_else(|error| {
             let mut response = upstream.report(&error).answer(dialect);
-            if let UpstreamError::Upload(broken) = error {
-                response.extensions_mut().insert(broken);
+            match error {
+                UpstreamError::Upload(broken) => drop(response.extensions_mut().insert(broken)),
+                // The client's file is of more use to a client of another upstream.
+                UpstreamError::Overloaded(_) => close_after(&mut response, version),
+                _ => {}
             }
             response
         }))

@@ -9,6 +9,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use smallvec::SmallVec;
 
 use super::request_id::X_REQUEST_ID;
+use super::seats::Seats;
 use super::shutdown::Shutdown;
 use crate::identity::{Client, Trust};
 
@@ -23,15 +24,17 @@ pub(super) struct Hop {
     peer: IpAddr,
     ip: Option<HeaderValue>,
     scheme: HeaderValue,
+    /// For the bounds on requests in flight.
+    pub seats: Arc<Seats>,
     /// For the tunnel that the connection may become.
     pub shutdown: Arc<Shutdown>,
 }
 
 impl Hop {
-    pub fn new(peer: IpAddr, secure: bool, shutdown: Arc<Shutdown>) -> Self {
+    pub fn new(peer: IpAddr, secure: bool, seats: Arc<Seats>, shutdown: Arc<Shutdown>) -> Self {
         let peer = peer.to_canonical();
         let scheme = HeaderValue::from_static(if secure { "https" } else { "http" });
-        Self { peer, ip: ip_value(peer), scheme, shutdown }
+        Self { peer, ip: ip_value(peer), scheme, seats, shutdown }
     }
 
     /// Adds this hop to headers from which the forged ones are gone.

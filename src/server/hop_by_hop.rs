@@ -1,7 +1,7 @@
 //! The headers that describe one connection, and so stop at the gateway (RFC 9110, 7.6.1).
 
 use http::header::{CONNECTION, CONTENT_LENGTH, HOST, TE, TRANSFER_ENCODING};
-use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode, Version};
 use smallvec::SmallVec;
 
 use super::forwarding::is_ours;
@@ -98,4 +98,14 @@ pub(super) fn lists(headers: &HeaderMap, name: &HeaderName, token: &str) -> bool
 fn list<'a>(headers: &'a HeaderMap, name: &HeaderName) -> impl Iterator<Item = &'a [u8]> + use<'a> {
     let lines = headers.get_all(name).into_iter();
     lines.flat_map(|line| line.as_bytes().split(|&byte| byte == b',')).map(<[u8]>::trim_ascii)
+}
+
+/// Makes `response` the last one on an HTTP/1 connection, and tells the client so.
+pub(super) fn close_after<B>(response: &mut Response<B>, client: Version) {
+    if client == Version::HTTP_2 || response.status() == StatusCode::SWITCHING_PROTOCOLS {
+        return;
+    }
+    // hyper would add `keep-alive` to an HTTP/1.1 response for an HTTP/1.0 client.
+    *response.version_mut() = client;
+    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
 }

@@ -3,6 +3,8 @@
 //! hyper keeps at least 16 KiB of buffers for a connection, and far more after a large upload. So
 //! it has the connection only while requests keep coming. After a pause it gives the socket back,
 //! along with whatever it has read of the next head, which tells a slow head from an idle client.
+//!
+//! A stop closes no connection that is in use. Its next response says `Connection: close`.
 
 use std::cell::RefCell;
 use std::pin::Pin;
@@ -12,17 +14,19 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{FutureExt as _, TryFutureExt as _};
-use http::header::CONNECTION;
-use http::{HeaderValue, Response};
+use http::Request;
 use http_body::{Body, Frame, SizeHint};
+use hyper::body::Incoming;
 use hyper::server::conn::http1::{Builder, Parts};
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
+use memchr::memmem::find;
 use tokio::io::{AsyncReadExt as _, AsyncWriteExt as _, copy, sink};
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 
 use super::activity::{Activity, Busy};
-use super::shutdown::Shutdown;
+use super::hop_by_hop::close_after;
+use super::shutdown::{LAST_CALL, Shutdown};
 use super::stack::Stack;
 use super::upload;
 use super::wire::Wire;
@@ -30,8 +34,10 @@ use crate::relay::seldom;
 
 /// How long hyper keeps a connection that has nothing to do.
 const PAUSE: Duration = Duration::from_millis(500);
-/// The most that hyper holds of a body, in each direction.
-const MAX_BUFFER: usize = 256 << 10;
+/// hyper's buffer doubles as a head grows, so one of this size waits outside it until it is whole.
+const LONG_HEAD: usize = 4 << 10;
+/// The most that hyper reads ahead, unless a head may be larger.
+const MAX_BUFFER: usize = 64 << 10;
 const MAX_LINGER_BYTES: u64 = 64 << 20;
 const LINGER_TIMEOUT: Duration = Duration::from_secs(10);
 /// Bare, like hyper's own answers to a head that it cannot read.
@@ -45,35 +51,32 @@ pub(super) async fn serve(
     shutdown: &Shutdown,
 ) -> hyper::Result<()> {
     let stack = RefCell::new(stack);
-    let mut service = service_fn(move |request| {
-        let busy = activity.busy();
+    let mut service = service_fn(move |request: Request<Incoming>| {
+        let (busy, version) = (activity.busy(), request.version());
         let answer = upload::pass(request, activity, &mut *stack.borrow_mut());
-        answer.map_ok(|response| Answer::wrap(response, busy))
+        answer.map_ok(move |mut response| {
+            if shutdown.is_announced() || activity.upload_abandoned() {
+                close_after(&mut response, version);
+            }
+            response.map(|body| Answer { body, busy })
+        })
     });
     let bounds = &activity.bounds;
+    let max_head = bounds.max_header_size as usize;
     let pause = PAUSE.min(bounds.keep_alive).min(bounds.header_timeout / 4);
-    let mut head_due = Some(activity.first_head_due());
+    let (mut head_due, mut is_late) = (activity.first_head_due(), false);
     loop {
+        if is_late || timeout_at(head_due, gather_long_head(&mut wire, max_head)).await.is_err() {
+            linger(wire, HEAD_TIMED_OUT).await;
+            return Ok(());
+        }
         let last = activity.last();
         let connection = builder(activity).serve_connection(TokioIo::new(wire), service);
         let mut connection = Box::new(connection.with_upgrades());
-        let mut stopping = false;
-        let outcome = loop {
-            let is_stop = async {
-                tokio::select! {
-                    () = activity.quiet_for(pause) => false,
-                    () = shutdown.begun(), if !stopping => true,
-                }
-            };
-            stopping = tokio::select! {
-                biased;
-                outcome = &mut *connection => break Some(outcome),
-                is_stop = seldom(is_stop) => is_stop,
-            };
-            if !stopping {
-                break None;
-            }
-            Pin::new(&mut *connection).graceful_shutdown();
+        let outcome = tokio::select! {
+            biased;
+            outcome = &mut *connection => Some(outcome),
+            () = seldom(activity.quiet_for(pause)) => None,
         };
         // Without its parts, the connection has become a tunnel.
         let Some(Parts { io, read_buf, service: same, .. }) = connection.into_parts() else {
@@ -83,7 +86,8 @@ pub(super) async fn serve(
 
         // hyper answers a head that it cannot parse, with 400 or 431, and reads no further.
         let refused = matches!(&outcome, Some(Err(error)) if error.is_parse());
-        if refused || activity.upload_abandoned() {
+        let has_pipelined = outcome.is_some() && shutdown.is_announced() && !read_buf.is_empty();
+        if refused || has_pipelined || activity.upload_abandoned() {
             drop(read_buf);
             linger(wire, b"").await;
             return outcome.unwrap_or(Ok(()));
@@ -96,24 +100,45 @@ pub(super) async fn serve(
         let blank = read_buf.iter().all(|byte| b"\r\n".contains(byte));
         wire.put_back(if blank { &[] } else { &read_buf });
         drop(read_buf);
-        head_due = head_due.filter(|_| activity.last() == last);
-        if head_due.is_none() && wire.ahead().is_empty() {
-            let spoke = tokio::select! {
-                biased;
-                more = wire.look_further() => more.is_ok(),
-                () = sleep_until(activity.last() + bounds.keep_alive) => false,
-                () = shutdown.begun() => false,
-            };
-            if !spoke {
-                // For TLS's goodbye, which is not worth a wait.
-                wire.shutdown().now_or_never();
-                return Ok(());
-            }
+        // No request was served, so the head that was due still is.
+        if activity.last() == last {
+            is_late = head_due <= Instant::now();
+            continue;
         }
-        let now = Instant::now();
-        if *head_due.get_or_insert(now + bounds.header_timeout) <= now {
-            linger(wire, HEAD_TIMED_OUT).await;
+        if wire.ahead().is_empty() && !speaks_again(&mut wire, activity, shutdown).await {
+            // For TLS's goodbye, which is not worth a wait.
+            wire.shutdown().now_or_never();
             return Ok(());
+        }
+        head_due = Instant::now() + bounds.header_timeout;
+    }
+}
+
+/// Waits for an idle client's next request.
+async fn speaks_again(wire: &mut Wire, activity: &Activity, shutdown: &Shutdown) -> bool {
+    let last_call = async {
+        shutdown.begun().await;
+        sleep_until(activity.last() + LAST_CALL).await;
+    };
+    tokio::select! {
+        biased;
+        more = wire.look_further() => more.is_ok(),
+        () = sleep_until(activity.last() + activity.bounds.keep_alive) => false,
+        () = last_call => false,
+    }
+}
+
+/// Reads on until a long head has its empty line, is too large or breaks off. hyper then judges it.
+async fn gather_long_head(wire: &mut Wire, max: usize) {
+    let mut searched = wire.ahead().iter().take_while(|byte| b"\r\n".contains(byte)).count();
+    while (LONG_HEAD..max).contains(&wire.ahead().len()) {
+        let new = &wire.ahead()[searched..];
+        if find(new, b"\n\r\n").or_else(|| find(new, b"\n\n")).is_some() {
+            return;
+        }
+        searched = wire.ahead().len() - 2;
+        if wire.look_further().await.is_err() {
+            return;
         }
     }
 }
@@ -148,15 +173,6 @@ pin_project_lite::pin_project! {
     }
 }
 
-impl<B> Answer<B> {
-    fn wrap(mut response: Response<B>, busy: Busy) -> Response<Self> {
-        if busy.activity().upload_abandoned() {
-            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-        }
-        response.map(|body| Self { body, busy })
-    }
-}
-
 impl<B: Body<Data = Bytes>> Body for Answer<B> {
     type Data = Bytes;
     type Error = B::Error;
@@ -165,7 +181,8 @@ impl<B: Body<Data = Bytes>> Body for Answer<B> {
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
-        self.project().body.poll_frame(cx)
+        let this = self.project();
+        this.busy.activity().unsent.poll_frame(this.body, cx)
     }
 
     fn is_end_stream(&self) -> bool {

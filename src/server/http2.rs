@@ -19,7 +19,7 @@ use super::upload;
 use super::wire::Wire;
 use crate::relay::seldom;
 
-const MAX_STREAMS: u32 = 256;
+pub(super) const MAX_STREAMS: u32 = 256;
 /// How far an upload may run ahead of its upstream.
 const STREAM_WINDOW: u32 = 512 << 10;
 /// Several times that, so that one slow upstream does not hold up the other uploads.

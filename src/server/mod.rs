@@ -28,6 +28,7 @@ use std::time::Duration;
 use futures_util::FutureExt as _;
 use tokio::net::TcpListener;
 use tokio::runtime::{Builder, Runtime};
+use tokio::signal::unix::SignalKind;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -40,6 +41,10 @@ use shutdown::{Shutdown, Signals};
 use crate::clock::Clock;
 use crate::config::{Config, Listener, ServerSettings};
 use crate::gateway::{Gateway, StartError};
+use crate::metrics::{LOG, LogTarget};
+
+/// How long a listener that is about to close waits for the TCP handshakes that have begun.
+const HANDSHAKE_TIME: Duration = Duration::from_millis(10);
 
 #[derive(Debug, thiserror::Error)]
 pub enum ServerError {
@@ -75,6 +80,17 @@ pub struct Server {
 
 impl Server {
     pub async fn start(config: Config) -> Result<Self, ServerError> {
+        shutdown::survive_file_size_limit().map_err(ServerError::Signals)?;
+        LOG.open(LogTarget::Stderr);
+        Self::launch(config, &[SignalKind::terminate(), SignalKind::interrupt()]).await
+    }
+
+    /// Leaves the process's signals and log alone, and serves for as long as the runtime lasts.
+    pub async fn start_without_signals(config: Config) -> Result<Self, ServerError> {
+        Self::launch(config, &[]).await
+    }
+
+    async fn launch(config: Config, stop_signals: &[SignalKind]) -> Result<Self, ServerError> {
         let seats = Seats::new(listener::raise_open_file_limit());
         // Before the store is tried, so that a busy port is reported at once.
         let mut listeners = Vec::new();
@@ -84,7 +100,7 @@ impl Server {
         }
         let admin = AdminListener::open(&config)?;
         let gateway = Gateway::start(config, Clock::System).await?;
-        let signals = Signals::catch().map_err(ServerError::Signals)?;
+        let signals = Signals::catch(stop_signals).map_err(ServerError::Signals)?;
 
         let admin = admin.map(|admin| admin.serve(&gateway));
         let mut server = Self {
@@ -128,6 +144,7 @@ impl Server {
     pub async fn serve_until_signal(mut self) {
         self.signals.next().await;
         self.gateway.begin_draining();
+        self.shutdown.announce();
         tracing::info!("stopping");
         let ServerSettings { drain_delay, drain, .. } = self.gateway.snapshot().server;
         let draining = async {
@@ -162,7 +179,7 @@ async fn listen(
         // While this one waits for a seat, the others wait in the kernel's queue.
         let seat = seats.take(&gateway).await;
         if let Some(connection) = Connection::admit(accepted, seat, index, &gateway) {
-            shutdown.spawn(connection.serve(gateway.clone(), Arc::clone(&shutdown)));
+            shutdown.spawn(connection.serve(gateway.clone(), seats.clone(), Arc::clone(&shutdown)));
         }
     };
     let accepting = async {
@@ -170,11 +187,17 @@ async fn listen(
             accept_one().await;
         }
     };
+    // Closing the listener resets the connections in its queue, whose clients think them open.
+    let closing = async {
+        shutdown.begun().await;
+        if listener::ignore_new_connections(&listener).is_ok() {
+            sleep(HANDSHAKE_TIME).await;
+        }
+    };
     tokio::select! {
         () = accepting => {}
-        () = shutdown.begun() => {}
+        () = closing => {}
     }
-    // Closing the listener resets the connections in its queue, whose clients think them open.
     // tokio's budget for one poll ends this, however fast more arrive.
     while accept_one().now_or_never().is_some() {}
 }

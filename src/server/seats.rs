@@ -1,4 +1,5 @@
-//! `max_connections`: one count for all listeners.
+//! Divides the open files between client connections, which `max_connections` counts for all
+//! listeners, and the connections to upstreams.
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
@@ -9,19 +10,23 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
 
-use crate::gateway::Gateway;
+use super::http2::MAX_STREAMS;
+use crate::gateway::{Gateway, Snapshot};
+use crate::upstream::{self, Bounds};
 
-/// Files that are kept for the store, the logs and the policy.
+/// Files that are kept for the store, the admin listener, the logs and the policy.
 const SPARE_FILES: u64 = 64;
-/// A reload may have made room.
-const LOOK_AGAIN: Duration = Duration::from_secs(1);
+/// Clients may borrow these when an upstream has all other files, so that they get an answer.
+const BORROWED_FILES: usize = 16;
+/// A reload, or an upstream connection that closed, may have made room.
+const LOOK_AGAIN: Duration = Duration::from_millis(100);
 const WARNING_PAUSE: Duration = Duration::from_secs(60);
 
 /// Not a semaphore, since a reload changes the number.
 #[derive(Debug)]
 pub(super) struct Seats {
-    /// The number that `auto` stands for.
-    automatic: usize,
+    /// For the connections of both sides.
+    files: usize,
     taken: AtomicUsize,
     freed: Notify,
     warned: Mutex<Option<Instant>>,
@@ -33,10 +38,8 @@ pub(super) struct Seat(Arc<Seats>);
 
 impl Seats {
     pub fn new(open_files: u64) -> Arc<Self> {
-        // A request in flight holds a second socket, to its upstream.
-        let automatic = (open_files.saturating_sub(SPARE_FILES) / 2).max(1);
         Arc::new(Self {
-            automatic: automatic.try_into().unwrap_or(usize::MAX),
+            files: open_files.saturating_sub(SPARE_FILES).max(2).try_into().unwrap_or(usize::MAX),
             taken: AtomicUsize::new(0),
             freed: Notify::new(),
             warned: Mutex::new(None),
@@ -45,22 +48,51 @@ impl Seats {
 
     pub async fn take(self: &Arc<Self>, gateway: &Gateway) -> Seat {
         loop {
-            let max = gateway.snapshot().server.max_connections;
-            let max = max.map_or(self.automatic, NonZeroUsize::get);
-            let one_more = |taken| (taken < max).then_some(taken + 1);
+            let max = self.max_connections(&gateway.snapshot());
+            let files = self.files.saturating_add(BORROWED_FILES);
+            let room = max.min(files.saturating_sub(upstream::open_files()));
+            let one_more = |taken| (taken < room).then_some(taken + 1);
             if self.taken.try_update(Ordering::Relaxed, Ordering::Relaxed, one_more).is_ok() {
                 return Seat(Arc::clone(self));
             }
-            self.warn(max);
+            self.warn((room == max).then_some(max));
             let _ = timeout(LOOK_AGAIN, self.freed.notified()).await;
         }
     }
 
-    fn warn(&self, max: usize) {
+    /// What is left for the upstreams. A lone one may also have the files of absent clients, since
+    /// those would have nowhere else to go.
+    pub fn upstream_bounds(&self, snapshot: &Snapshot) -> Bounds {
+        let (max, is_shared) = (self.max_connections(snapshot), snapshot.upstreams.len() > 1);
+        let reserved = if is_shared { max.min(self.automatic()) } else { 0 };
+        Bounds {
+            files: self.files.saturating_sub(self.taken.load(Ordering::Relaxed).max(reserved)),
+            requests: max.saturating_mul(MAX_STREAMS as usize),
+            is_shared,
+        }
+    }
+
+    fn max_connections(&self, snapshot: &Snapshot) -> usize {
+        snapshot.server.max_connections.map_or(self.automatic(), NonZeroUsize::get)
+    }
+
+    /// A request in flight holds a second socket, to its upstream.
+    fn automatic(&self) -> usize {
+        self.files / 2
+    }
+
+    /// `max` is `max_connections`, if that is the bound that was reached.
+    fn warn(&self, max: Option<usize>) {
         let mut warned = self.warned.lock();
-        if warned.is_none_or(|at| at.elapsed() >= WARNING_PAUSE) {
-            *warned = Some(Instant::now());
-            tracing::warn!("`server.max_connections` ({max}) is reached; new connections wait");
+        if warned.is_some_and(|at| at.elapsed() < WARNING_PAUSE) {
+            return;
+        }
+        *warned = Some(Instant::now());
+        match max {
+            Some(max) => {
+                tracing::warn!("`server.max_connections` ({max}) is reached; new connections wait");
+            }
+            None => tracing::warn!("the open-file limit is reached; new connections wait"),
         }
     }
 }

@@ -81,6 +81,8 @@ impl AsyncWrite for Socket {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        // hyper and TLS flush the socket only when they hold nothing more.
+        self.activity.unsent.clear();
         Pin::new(&mut self.stream).poll_flush(cx)
     }
 

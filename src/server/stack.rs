@@ -13,7 +13,6 @@ use tower_http::set_header::SetRequestHeaderLayer;
 use super::forward::forward;
 use super::forwarding::Hop;
 use super::request_id::{self, X_REQUEST_ID};
-use super::shutdown::Shutdown;
 use super::upload::Upload;
 use crate::gateway::Gateway;
 use crate::middleware::{self, SnapshotLayer};
@@ -45,11 +44,10 @@ where
 pub(super) fn build(
     gateway: Arc<Gateway>,
     peer: SocketAddr,
-    secure: bool,
+    hop: Hop,
     max_body_size: Option<Size>,
-    shutdown: Arc<Shutdown>,
 ) -> impl Stack {
-    let hop = Arc::new(Hop::new(peer.ip(), secure, shutdown));
+    let hop = Arc::new(hop);
     ServiceBuilder::new()
         // Give the request an id, unless it has one.
         .layer(SetRequestHeaderLayer::if_not_present(X_REQUEST_ID.clone(), request_id::random))

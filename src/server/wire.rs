@@ -6,8 +6,10 @@ use std::mem::MaybeUninit;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use bytes::{Buf as _, Bytes};
+use bytes::{Buf as _, BytesMut};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+
+use crate::tcp::poll_read_bounded;
 
 trait Transport: AsyncRead + AsyncWrite + Send {}
 
@@ -15,13 +17,13 @@ impl<T: AsyncRead + AsyncWrite + Send> Transport for T {}
 
 pub(super) struct Wire {
     /// Reads yield this first.
-    ahead: Bytes,
+    ahead: BytesMut,
     transport: Pin<Box<dyn Transport>>,
 }
 
 impl Wire {
     pub fn new(transport: impl AsyncRead + AsyncWrite + Send + 'static) -> Self {
-        Self { ahead: Bytes::new(), transport: Box::pin(transport) }
+        Self { ahead: BytesMut::new(), transport: Box::pin(transport) }
     }
 
     /// What has arrived and is still to be read.
@@ -31,10 +33,15 @@ impl Wire {
 
     pub fn skip(&mut self, length: usize) {
         self.ahead.advance(length);
+        if self.ahead.is_empty() {
+            // Frees the memory.
+            self.ahead = BytesMut::new();
+        }
     }
 
     pub fn put_back(&mut self, bytes: &[u8]) {
-        self.ahead = [bytes, &self.ahead].concat().into();
+        let later = std::mem::replace(&mut self.ahead, bytes.into());
+        self.ahead.extend_from_slice(&later);
     }
 
     /// Waits for more to arrive, and holds no buffer meanwhile. The stream's end is an error.
@@ -46,7 +53,7 @@ impl Wire {
             if more.filled().is_empty() {
                 return Poll::Ready(Err(ErrorKind::UnexpectedEof.into()));
             }
-            self.ahead = [&self.ahead, more.filled()].concat().into();
+            self.ahead.extend_from_slice(more.filled());
             Poll::Ready(Ok(()))
         })
         .await
@@ -60,10 +67,11 @@ impl AsyncRead for Wire {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         if self.ahead.is_empty() {
-            return self.transport.as_mut().poll_read(cx, buffer);
+            return poll_read_bounded(&mut self.transport, cx, buffer);
         }
         let length = self.ahead.len().min(buffer.remaining());
-        buffer.put_slice(&self.ahead.split_to(length));
+        buffer.put_slice(&self.ahead[..length]);
+        self.skip(length);
         Poll::Ready(Ok(()))
     }
 }

@@ -16,6 +16,9 @@ use tokio_rustls::server::TlsStream;
 
 use super::{Certificate, provider};
 
+/// What is held encrypted for a client that reads slowly: two full records.
+const MAX_UNSENT: usize = 33 << 10;
+
 #[derive(Clone)]
 pub struct ServerTls {
     /// Without P-384. rustls picks that wherever it can, whatever the order of either side, which
@@ -57,7 +60,9 @@ impl ServerTls {
                 Some(secp384r1) => &self.with_p384,
                 _ => &self.usual,
             };
-        begun.into_stream(Arc::clone(config)).await
+        begun
+            .into_stream_with(Arc::clone(config), |tls| tls.set_buffer_limit(Some(MAX_UNSENT)))
+            .await
     }
 }
 

@@ -1,6 +1,7 @@
 //! The bodies that stream to and from an upstream.
 
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
@@ -13,6 +14,7 @@ use tower::BoxError;
 
 use super::UploadError;
 use super::server::Lease;
+use crate::tcp::Unsent;
 
 pub(super) type Polled = Poll<Option<Result<Frame<Bytes>, BoxError>>>;
 
@@ -22,6 +24,7 @@ pub(super) struct RequestBody {
     body: Option<UnsyncBoxBody<Bytes, BoxError>>,
     /// Never used to send: hyper drops a body when it has taken the last of it.
     unfinished: Option<oneshot::Sender<()>>,
+    unsent: Option<Arc<Unsent>>,
 }
 
 impl RequestBody {
@@ -29,7 +32,13 @@ impl RequestBody {
         Self {
             body: (!body.is_end_stream()).then(|| body.map_err(broken).boxed_unsync()),
             unfinished: None,
+            unsent: None,
         }
+    }
+
+    /// Makes it wait for the HTTP/1.1 connection that it is on, or for none.
+    pub fn keep_pace_with(&mut self, unsent: Option<&Arc<Unsent>>) {
+        self.unsent = unsent.filter(|_| self.body.is_some()).cloned();
     }
 
     /// A future that is ready when the upload is over, if there is one.
@@ -50,7 +59,13 @@ impl Body for RequestBody {
     type Error = BoxError;
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled {
-        self.body.as_mut().map_or(Poll::Ready(None), |body| Pin::new(body).poll_frame(cx))
+        match &mut *self {
+            Self { body: None, .. } => Poll::Ready(None),
+            Self { body: Some(body), unsent: None, .. } => Pin::new(body).poll_frame(cx),
+            Self { body: Some(body), unsent: Some(unsent), .. } => {
+                unsent.poll_frame(Pin::new(body), cx)
+            }
+        }
     }
 
     fn is_end_stream(&self) -> bool {

@@ -7,6 +7,7 @@ use http::header::{HOST, USER_AGENT};
 use http::uri::PathAndQuery;
 use http::{HeaderValue, Request};
 
+use super::UpstreamError;
 use super::body::RequestBody;
 use super::server::Server;
 
@@ -20,26 +21,28 @@ pub(super) async fn run(server: Arc<Server>, target: PathAndQuery) {
     loop {
         let outcome = check(&server, &target).await;
         match &outcome {
-            Ok(()) => server.health.passed_check(),
-            Err(_) if passed_last => {}
-            Err(why) => server.health.failed_checks(why),
+            // The gateway could not ask.
+            Err(UpstreamError::Overloaded(_)) => {}
+            Ok(200..400) => {
+                server.health.passed_check();
+                passed_last = true;
+            }
+            _ if passed_last => passed_last = false,
+            Ok(status) => server.health.failed_checks(&format!("status {status}")),
+            Err(error) => server.health.failed_checks(&error.to_string()),
         }
-        passed_last = outcome.is_ok();
         tokio::time::sleep(PAUSE).await;
     }
 }
 
-/// On a connection of its own, since a server that accepts no new ones is not well.
-async fn check(server: &Server, target: &PathAndQuery) -> Result<(), String> {
+/// Gets a status, on a connection of its own, since a server that accepts no new ones is not well.
+async fn check(server: &Server, target: &PathAndQuery) -> Result<u16, UpstreamError> {
     let mut request = Request::new(RequestBody::default());
     *request.uri_mut() = target.clone().into();
     request.headers_mut().insert(HOST, server.addressing.host.clone());
     request.headers_mut().insert(USER_AGENT, HeaderValue::from_static("tollgate-health"));
     let need = server.need(&request);
-    let mut link = server.connect_apart(need).await.map_err(|error| error.to_string())?;
+    let mut link = server.connect_apart(need).await?;
     let answer = link.send(request, TIMEOUT.min(server.patience)).await;
-    match answer.map_err(|failure| failure.error.to_string())?.status().as_u16() {
-        200..400 => Ok(()),
-        status => Err(format!("status {status}")),
-    }
+    Ok(answer.map_err(|failure| failure.error)?.status().as_u16())
 }

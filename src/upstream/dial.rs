@@ -12,7 +12,8 @@ use tokio::net::{TcpStream, UnixStream};
 use tokio_rustls::TlsConnector;
 use url::Host;
 
-use super::dns::{Name, Origin};
+use super::capacity::Held;
+use super::dns::{AnotherFile, Name, Origin};
 use super::settings::Endpoint;
 use super::socket::{Socket, Transport};
 use super::{Protocol, Resolver, ServerUrl};
@@ -52,8 +53,14 @@ impl Dialer {
     }
 
     /// `patience` bounds each later pause in the server's reading.
-    pub async fn dial(&self, protocol: Protocol, patience: Duration) -> io::Result<Dialed> {
-        let (mut stream, origin) = self.connect().await?;
+    pub async fn dial(
+        &self,
+        protocol: Protocol,
+        patience: Duration,
+        file: Held,
+        another: AnotherFile<'_>,
+    ) -> io::Result<Dialed> {
+        let (mut stream, origin) = self.connect(another).await?;
         let mut is_http2 = protocol == Protocol::Http2;
         if let Some((name, config)) = &self.tls {
             // The copies share their sessions, so handshakes are resumed.
@@ -68,13 +75,13 @@ impl Dialer {
             is_http2 |= secured.get_ref().1.alpn_protocol() == Some(b"h2");
             stream = Box::new(secured);
         }
-        Ok(Dialed { socket: Socket::new(stream, patience), origin, is_http2 })
+        Ok(Dialed { socket: Socket::new(stream, file, patience), origin, is_http2 })
     }
 
-    async fn connect(&self) -> io::Result<(Box<dyn Transport>, Origin)> {
+    async fn connect(&self, another: AnotherFile<'_>) -> io::Result<(Box<dyn Transport>, Origin)> {
         let (stream, origin) = match &self.target {
             Target::Address(address) => (TcpStream::connect(address).await?, Origin::default()),
-            Target::Name(name) => name.connect().await?,
+            Target::Name(name) => name.connect(another).await?,
             Target::Unix(path) => {
                 return Ok((Box::new(UnixStream::connect(path).await?), Origin::default()));
             }

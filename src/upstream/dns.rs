@@ -4,6 +4,7 @@
 //! therefore looked up again for as long as it has connections, and a change retires them.
 
 use std::net::SocketAddr;
+use std::os::unix::net::UnixDatagram;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -15,10 +16,15 @@ use tokio::net::{TcpStream, lookup_host};
 use tokio::sync::Mutex;
 use tokio::time::{sleep, timeout};
 
+use super::capacity::{Held, is_out_of_files};
+
 /// How long an address may stay silent before the next is tried beside it (RFC 8305).
 const HEAD_START: Duration = Duration::from_millis(250);
 
 type Lookup = dyn Fn(String, u16) -> BoxFuture<'static, io::Result<Vec<SocketAddr>>> + Send + Sync;
+
+/// Counts a file for one more attempt at the same time, if there is room for it.
+pub(super) type AnotherFile<'a> = &'a (dyn Fn() -> Option<Held> + Sync);
 
 /// How names are looked up, and how often.
 #[derive(Clone)]
@@ -82,12 +88,15 @@ impl Name {
         Arc::new(Self { host: host.into(), port, resolver, latest: Mutex::default() })
     }
 
-    pub async fn connect(self: &Arc<Self>) -> io::Result<(TcpStream, Origin)> {
+    pub async fn connect(
+        self: &Arc<Self>,
+        another: AnotherFile<'_>,
+    ) -> io::Result<(TcpStream, Origin)> {
         let mut answer = self.resolve().await?;
-        let mut stream = connect_to_any(&answer.addresses).await;
+        let mut stream = connect_to_any(&answer.addresses, another).await;
         if stream.is_err() && !self.confirm(&answer).await {
             answer = self.resolve().await?;
-            stream = connect_to_any(&answer.addresses).await;
+            stream = connect_to_any(&answer.addresses, another).await;
         }
         Ok((stream?, Origin(Some(answer))))
     }
@@ -125,23 +134,36 @@ impl Name {
     }
 
     async fn look_up(&self) -> io::Result<Vec<SocketAddr>> {
-        (self.resolver.lookup)(self.host.clone(), self.port).await
+        let found = (self.resolver.lookup)(self.host.clone(), self.port).await;
+        // A resolver that cannot open its files may say that the name is unknown.
+        found
+            .map_err(|error| UnixDatagram::unbound().err().filter(is_out_of_files).unwrap_or(error))
     }
 }
 
 /// Connections spread over the addresses of the family that the system prefers.
-async fn connect_to_any(addresses: &[SocketAddr]) -> io::Result<TcpStream> {
+async fn connect_to_any(
+    addresses: &[SocketAddr],
+    another: AnotherFile<'_>,
+) -> io::Result<TcpStream> {
     let prefers_v6 = addresses.first().is_some_and(SocketAddr::is_ipv6);
     let mut untried = addresses.to_vec();
     fastrand::shuffle(&mut untried);
     untried.sort_by_key(|address| address.is_ipv6() == prefers_v6);
 
-    let mut attempts = FuturesUnordered::new();
+    let (mut attempts, mut more_files) = (FuturesUnordered::new(), Vec::new());
     let mut error = io::Error::other("its name has no address");
     loop {
-        attempts.extend(untried.pop().map(TcpStream::connect));
+        if !untried.is_empty() && attempts.len() > more_files.len() {
+            more_files.extend(another());
+        }
+        if attempts.len() <= more_files.len() {
+            attempts.extend(untried.pop().map(TcpStream::connect));
+        }
         match timeout(HEAD_START, attempts.next()).await {
             Ok(Some(Ok(stream))) => return Ok(stream),
+            // The address that there was no file for might have answered.
+            Ok(Some(Err(_))) if is_out_of_files(&error) => {}
             Ok(Some(Err(latest))) => error = latest,
             Ok(None) => return Err(error),
             Err(_) => {}

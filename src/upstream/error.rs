@@ -2,10 +2,12 @@
 
 use std::error::Error as _;
 use std::io;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use http::StatusCode;
 
-use crate::clock::Clock;
+use super::Resource;
+use crate::clock::{Clock, Span};
 use crate::metrics::Pace;
 use crate::problem::Problem;
 
@@ -16,6 +18,8 @@ pub enum UpstreamError {
     NoServer,
     #[error("cannot connect to {server}: {cause}")]
     Connect { server: String, cause: io::Error },
+    #[error(transparent)]
+    Overloaded(#[from] Resource),
     #[error("the connection closed without an answer: {}", root_cause(.0))]
     Closed(hyper::Error),
     #[error("its answer is not valid HTTP: {0}")]
@@ -68,8 +72,12 @@ fn root_cause(error: &hyper::Error) -> &dyn std::error::Error {
 }
 
 impl UpstreamError {
-    /// Such an error says nothing about the upstream's health.
-    pub fn is_clients_fault(&self) -> bool {
+    /// Any other error says nothing about the upstream's health.
+    pub fn is_upstreams_fault(&self) -> bool {
+        !self.is_clients_fault() && !matches!(self, Self::Overloaded(_))
+    }
+
+    fn is_clients_fault(&self) -> bool {
         matches!(self, Self::Upload(_) | Self::TargetTooLong | Self::BadHost)
     }
 
@@ -77,6 +85,11 @@ impl UpstreamError {
         let (status, detail) = match self {
             Self::NoServer | Self::Connect { .. } => {
                 (StatusCode::BAD_GATEWAY, "The upstream server cannot be reached.")
+            }
+            Self::Overloaded(_) => {
+                let detail = "The gateway has too many requests in flight.";
+                let problem = Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail);
+                return problem.with_retry(Some(Span::SECOND));
             }
             Self::Closed(_) => {
                 (StatusCode::BAD_GATEWAY, "The upstream server closed without answering.")
@@ -105,16 +118,25 @@ impl UpstreamError {
 
 /// Logs one failure a second, with a count of those that it left out.
 #[derive(Debug, Default)]
-pub(super) struct FailureLog(Pace);
+pub(super) struct FailureLog {
+    failures: Pace,
+    overloads: Pace,
+    pub overload_count: AtomicU64,
+}
 
 impl FailureLog {
     pub fn record(&self, upstream: &str, error: &UpstreamError) {
         if error.is_clients_fault() {
             tracing::debug!(upstream, %error, "request not forwarded");
-            return;
+        } else if error.is_upstreams_fault() {
+            self.failures.log(Clock::System.now(), |left_out| {
+                tracing::warn!(upstream, %error, left_out, "upstream failed");
+            });
+        } else {
+            self.overload_count.fetch_add(1, Relaxed);
+            self.overloads.log(Clock::System.now(), |left_out| {
+                tracing::warn!(upstream, %error, left_out, "the gateway is overloaded");
+            });
         }
-        self.0.log(Clock::System.now(), |left_out| {
-            tracing::warn!(upstream, %error, left_out, "upstream failed");
-        });
     }
 }

@@ -91,7 +91,7 @@ impl Health {
     }
 
     pub fn failed(&self, error: &UpstreamError) {
-        if error.is_clients_fault() {
+        if !error.is_upstreams_fault() {
             return;
         }
         self.update(error, |state| {

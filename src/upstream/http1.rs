@@ -3,6 +3,7 @@
 use std::future::poll_fn;
 use std::io;
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt as _;
@@ -18,12 +19,14 @@ use tokio::time::Instant;
 
 use super::UpstreamError;
 use super::body::RequestBody;
+use super::capacity::Held;
 use super::dial::Dialed;
 use super::dns::Origin;
 use super::driver::Driver;
 use super::link::{Failure, Fate, Outcome};
 use super::replay::Replay;
 use super::timer::Timer;
+use crate::tcp::Unsent;
 
 #[derive(Debug)]
 pub(super) struct Connection {
@@ -34,10 +37,14 @@ pub(super) struct Connection {
     replay: Replay,
     reused: bool,
     upgraded: bool,
+    unsent: Arc<Unsent>,
+    /// Counts for each request that it carries.
+    pub request: Option<Held>,
 }
 
 impl Connection {
     pub async fn open(dialed: Dialed) -> io::Result<Box<Self>> {
+        let unsent = Arc::clone(&dialed.socket.unsent);
         let handshake = Builder::new().handshake(TokioIo::new(dialed.socket));
         let (sender, driver) = handshake.await.map_err(io::Error::other)?;
         Ok(Box::new(Self {
@@ -49,6 +56,8 @@ impl Connection {
             replay: Replay::default(),
             reused: false,
             upgraded: false,
+            unsent,
+            request: None,
         }))
     }
 
@@ -74,6 +83,7 @@ impl Connection {
         }
         let may_upgrade = request.headers().contains_key(UPGRADE);
         let mut upload_end = request.body_mut().end();
+        request.body_mut().keep_pace_with(Some(&self.unsent));
         let answer = self.sender.try_send_request(request);
         self.timer.heard();
 
@@ -110,7 +120,8 @@ impl Connection {
         mut failed: TrySendError<Request<RequestBody>>,
         repeatable: bool,
     ) -> Box<Failure> {
-        let unsent = failed.take_message();
+        let mut unsent = failed.take_message();
+        unsent.iter_mut().for_each(|request| request.body_mut().keep_pace_with(None));
         let error = UpstreamError::from(failed.into_error());
         let closed = matches!(error, UpstreamError::Closed(_));
         let fate = match unsent {

@@ -20,6 +20,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::UpstreamError;
 use super::body::RequestBody;
+use super::capacity::Held;
 use super::dial::Dialed;
 use super::dns::Origin;
 use super::link::{Failure, Fate, Outcome};
@@ -32,7 +33,7 @@ use super::timer::Timer;
 const MAX_CONNECTIONS: usize = 256;
 const MAX_STREAMS: usize = 100;
 /// The most that is held of a response whose client reads slowly.
-const STREAM_WINDOW: u32 = 512 << 10;
+const STREAM_WINDOW: u32 = 128 << 10;
 /// A connection is closed after one to two of these without a request.
 const IDLE: Duration = Duration::from_secs(30);
 
@@ -62,11 +63,15 @@ impl Connections {
         let mut open = self.open.lock();
         open.retain(|connection| !connection.is_spent());
         let streams = |connection: &&Arc<Connection>| connection.streams.load(Relaxed);
-        let chosen = match open.iter().find(|one| streams(one) < one.max_streams.load(Relaxed)) {
+        let chosen = match open.iter().find(|one| one.has_room()) {
             None if open.len() >= MAX_CONNECTIONS => open.iter().min_by_key(streams),
             found => found,
         };
         chosen.map(|connection| Stream::on(connection, true))
+    }
+
+    pub fn has_room(&self) -> bool {
+        self.open.lock().iter().any(|one| one.has_room() && !one.is_spent())
     }
 
     pub async fn turn_to_open(&self) -> tokio::sync::MutexGuard<'_, ()> {
@@ -83,6 +88,10 @@ impl Connections {
 }
 
 impl Connection {
+    fn has_room(&self) -> bool {
+        self.streams.load(Relaxed) < self.max_streams.load(Relaxed)
+    }
+
     fn is_spent(&self) -> bool {
         self.retired.load(Relaxed) || self.sender.is_closed() || self.origin.has_moved()
     }
@@ -94,6 +103,8 @@ pub(super) struct Stream {
     connection: Arc<Connection>,
     reused: bool,
     pub timer: Timer,
+    /// What its request counts as.
+    pub held: [Option<Held>; 2],
 }
 
 impl Stream {
@@ -104,8 +115,8 @@ impl Stream {
             .initial_stream_window_size(STREAM_WINDOW)
             // Room for every stream's window, so that slow readers hold up nobody else.
             .initial_connection_window_size(STREAM_WINDOW * MAX_STREAMS as u32)
-            .max_frame_size(64 << 10)
-            .max_send_buf_size(256 << 10)
+            .max_frame_size(32 << 10)
+            .max_send_buf_size(64 << 10)
             .max_header_list_size(256 << 10)
             .handshake(TokioIo::new(dialed.socket));
         let (sender, mut driver) = handshake.await.map_err(io::Error::other)?;
@@ -126,7 +137,12 @@ impl Stream {
     fn on(connection: &Arc<Connection>, reused: bool) -> Box<Self> {
         connection.streams.fetch_add(1, Relaxed);
         connection.used_lately.store(true, Relaxed);
-        Box::new(Self { connection: Arc::clone(connection), reused, timer: Timer::new() })
+        Box::new(Self {
+            connection: Arc::clone(connection),
+            reused,
+            timer: Timer::new(),
+            held: [None, None],
+        })
     }
 
     pub async fn send(&mut self, mut request: Request<RequestBody>, timeout: Duration) -> Outcome {

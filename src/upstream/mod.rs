@@ -8,6 +8,7 @@
 
 mod addressing;
 mod body;
+mod capacity;
 mod checks;
 mod dial;
 mod dns;
@@ -38,6 +39,7 @@ use tower::BoxError;
 
 use body::RequestBody;
 pub use body::UpstreamBody;
+pub use capacity::{Bounds, Resource, open_files};
 pub use dns::Resolver;
 use error::FailureLog;
 pub use error::{UploadError, UpstreamError};
@@ -81,7 +83,8 @@ impl Upstream {
     }
 
     pub fn with_resolver(settings: UpstreamSettings, resolver: &Resolver) -> Self {
-        let server = |url| Arc::new(Server::new(url, &settings, resolver));
+        let usage = Arc::default();
+        let server = |url| Arc::new(Server::new(url, &settings, resolver, &usage));
         let servers: Vec<_> = settings.servers.iter().map(server).collect();
         let mut _checks = Vec::new();
         if let (Some(target), Ok(runtime)) = (&settings.health, Handle::try_current()) {
@@ -100,6 +103,11 @@ impl Upstream {
         self.servers.iter().map(|server| server.status())
     }
 
+    /// How many requests were not sent because the gateway had no room for them.
+    pub fn overloads(&self) -> u64 {
+        self.failures.overload_count.load(Relaxed)
+    }
+
     /// Sends a request whose target is a path and whose hop-by-hop headers are gone.
     /// Both bodies stream. The head of the response may take `timeout`.
     ///
@@ -113,7 +121,20 @@ impl Upstream {
     where
         B: Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
     {
-        self.exchange(request.map(RequestBody::new), timeout.into())
+        self.send_within(Bounds::NONE, request, timeout)
+    }
+
+    /// As [`send`](Self::send), unless that would take the upstreams past `bounds`.
+    pub fn send_within<B>(
+        &self,
+        bounds: Bounds,
+        request: Request<B>,
+        timeout: Span,
+    ) -> impl Future<Output = Result<Response<UpstreamBody>, UpstreamError>> + Send
+    where
+        B: Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+    {
+        self.exchange(bounds, request.map(RequestBody::new), timeout.into())
     }
 
     /// Logs a failure, at a bounded pace, and says what the client is told of it.
@@ -124,10 +145,11 @@ impl Upstream {
 
     async fn exchange(
         &self,
+        bounds: Bounds,
         mut request: Request<RequestBody>,
         timeout: Duration,
     ) -> Result<Response<UpstreamBody>, UpstreamError> {
-        let mut tries = Tries::default();
+        let (mut tries, client) = (Tries::default(), request.version());
         let mut server = self.choose(&tries).ok_or(UpstreamError::NoServer)?;
         loop {
             let mut lease = Lease::new(server);
@@ -135,17 +157,24 @@ impl Upstream {
             let need = server.need(&request);
             // Where one idle connection was dead, the others may well be.
             let idle = if tries.lost_connections == 0 { server.idle(need) } else { None };
-            let mut link = match idle {
-                Some(link) => link,
+            let link = match idle {
+                Some(link) => server.reuse(link, bounds, client),
                 // Boxed, so that the rare path does not enlarge the future of every request.
-                None => match Box::pin(server.connect(need)).await {
-                    Ok(link) => link,
-                    Err(error) => {
-                        server.health.failed(&error);
-                        server = self.move_on(server, &mut tries).ok_or(error)?;
-                        continue;
-                    }
-                },
+                None => Box::pin(server.connect_within(need, bounds, client)).await,
+            };
+            let mut link = match link {
+                Ok(link) => link,
+                // Only a connection that is open already could take the request.
+                Err(error @ UpstreamError::Overloaded(_))
+                    if !self.servers.iter().any(|other| other.has_connection_to_spare()) =>
+                {
+                    return Err(error);
+                }
+                Err(error) => {
+                    server.health.failed(&error);
+                    server = self.move_on(server, &mut tries).ok_or(error)?;
+                    continue;
+                }
             };
             let original = server.addressing.apply(&mut request)?;
             let Failure { error, fate, again } = match link.send(request, timeout).await {

@@ -49,6 +49,10 @@ impl Pool {
         idle.remove(newest).map(|entry| entry.connection)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.state.lock().idle.is_empty()
+    }
+
     pub fn put(self: &Arc<Self>, mut connection: Box<Connection>) {
         if connection.is_spent() {
             return;
@@ -95,6 +99,7 @@ async fn sweep_until_empty(pool: Weak<Pool>) {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::upstream::capacity::{Bounds, Resource, Usage};
     use crate::upstream::dial::Dialed;
     use crate::upstream::dns::Origin;
     use crate::upstream::socket::Socket;
@@ -102,7 +107,8 @@ mod tests {
     /// With its far end, which keeps it open.
     async fn open() -> (Box<Connection>, tokio::io::DuplexStream) {
         let (near, far) = tokio::io::duplex(64);
-        let socket = Socket::new(Box::new(near), Duration::from_secs(60));
+        let file = Arc::<Usage>::default().take(Resource::Files, Bounds::NONE).unwrap();
+        let socket = Socket::new(Box::new(near), file, Duration::from_secs(60));
         let dialed = Dialed { socket, origin: Origin::default(), is_http2: false };
         (Connection::open(dialed).await.unwrap(), far)
     }

@@ -8,12 +8,13 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use http::header::{CONTENT_TYPE, UPGRADE};
-use http::{Method, Request};
+use http::{Method, Request, Version};
 use http_body::Body;
 use hyper::body::Incoming;
 
 use super::addressing::Addressing;
 use super::body::Polled;
+use super::capacity::{Bounds, Held, Resource, Usage, is_out_of_files};
 use super::dial::Dialer;
 use super::health::Health;
 use super::link::Link;
@@ -41,6 +42,8 @@ pub(super) struct Server {
     pub patience: Duration,
     idle_timeout: Duration,
     dialer: Dialer,
+    /// Its upstream's.
+    usage: Arc<Usage>,
     in_flight: AtomicUsize,
     pool: Arc<Pool>,
     shared: http2::Connections,
@@ -49,7 +52,12 @@ pub(super) struct Server {
 }
 
 impl Server {
-    pub fn new(url: &ServerUrl, settings: &UpstreamSettings, resolver: &Resolver) -> Self {
+    pub fn new(
+        url: &ServerUrl,
+        settings: &UpstreamSettings,
+        resolver: &Resolver,
+        usage: &Arc<Usage>,
+    ) -> Self {
         Self {
             health: Health::new(&settings.name, url),
             addressing: Addressing::new(url, settings.host.as_ref()),
@@ -58,6 +66,7 @@ impl Server {
             patience: settings.timeout.into(),
             idle_timeout: settings.idle_timeout.into(),
             dialer: Dialer::new(url, &settings.tls, resolver),
+            usage: Arc::clone(usage),
             in_flight: 0.into(),
             pool: Arc::default(),
             shared: http2::Connections::default(),
@@ -92,8 +101,56 @@ impl Server {
         }
     }
 
+    pub fn has_connection_to_spare(&self) -> bool {
+        !self.pool.is_empty() || self.shared.has_room()
+    }
+
+    /// Counts a request on a link from [`idle`](Self::idle). `client` is the version it came in.
+    pub fn reuse(
+        &self,
+        link: Link,
+        bounds: Bounds,
+        client: Version,
+    ) -> Result<Link, UpstreamError> {
+        match link {
+            Link::Http1(_) => Ok(link),
+            _ => self.count(self.usage.take(Resource::Requests, bounds)?, link, bounds, client),
+        }
+    }
+
+    /// Counts a request, and connects for it.
+    pub async fn connect_within(
+        &self,
+        need: Protocol,
+        bounds: Bounds,
+        client: Version,
+    ) -> Result<Link, UpstreamError> {
+        let request = self.usage.take(Resource::Requests, bounds)?;
+        self.count(request, self.connect(need, bounds).await?, bounds, client)
+    }
+
+    fn count(
+        &self,
+        request: Held,
+        mut link: Link,
+        bounds: Bounds,
+        client: Version,
+    ) -> Result<Link, UpstreamError> {
+        match &mut link {
+            Link::Http1(connection) => connection.request = Some(request),
+            Link::Http2(stream) => {
+                // The request ties up an HTTP/1 client's connection. Counting that as a file keeps
+                // a stalled upstream from tying up all of them.
+                let ties_up_client = bounds.is_shared && client != Version::HTTP_2;
+                let file = ties_up_client.then(|| self.usage.take(Resource::Files, bounds));
+                stream.held = [Some(request), file.transpose()?];
+            }
+        }
+        Ok(link)
+    }
+
     /// A new HTTP/1.1 connection, or a stream on an HTTP/2 connection that need not be new.
-    pub async fn connect(&self, need: Protocol) -> Result<Link, UpstreamError> {
+    async fn connect(&self, need: Protocol, bounds: Bounds) -> Result<Link, UpstreamError> {
         self.in_time(async {
             // A burst of requests waits for one HTTP/2 connection, where each could open its own.
             let mut turn = None;
@@ -104,7 +161,7 @@ impl Server {
                 }
             }
             let _turn = turn.filter(|_| !self.expects_http1(need));
-            let link = self.open(need).await?;
+            let link = self.open(need, bounds).await?;
             if let Link::Http2(stream) = &link {
                 self.shared.add(stream);
             }
@@ -115,27 +172,38 @@ impl Server {
 
     /// A new connection that no other request will use.
     pub async fn connect_apart(&self, need: Protocol) -> Result<Link, UpstreamError> {
-        self.in_time(self.open(need)).await
+        self.in_time(self.open(need, Bounds::NONE)).await
     }
 
     async fn in_time(
         &self,
-        connecting: impl Future<Output = io::Result<Link>>,
+        connecting: impl Future<Output = Result<Link, UpstreamError>>,
     ) -> Result<Link, UpstreamError> {
         let outcome = tokio::time::timeout(CONNECT_TIMEOUT.min(self.patience), connecting).await;
-        let outcome = outcome.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into()));
-        outcome.map_err(|cause| UpstreamError::Connect { server: self.url.to_string(), cause })
+        outcome.unwrap_or_else(|_| Err(self.connect_error(io::ErrorKind::TimedOut.into())))
     }
 
-    async fn open(&self, need: Protocol) -> io::Result<Link> {
-        let dialed = self.dialer.dial(need, self.patience).await?;
-        if need == Protocol::Auto {
-            self.prefers_http1.store(!dialed.is_http2, Relaxed);
+    fn connect_error(&self, cause: io::Error) -> UpstreamError {
+        match is_out_of_files(&cause) {
+            true => Resource::Files.into(),
+            false => UpstreamError::Connect { server: self.url.to_string(), cause },
         }
-        Ok(match dialed.is_http2 {
-            true => Link::Http2(http2::Stream::open(dialed, self.url.scheme()).await?),
-            false => Link::Http1(http1::Connection::open(dialed).await?),
-        })
+    }
+
+    async fn open(&self, need: Protocol, bounds: Bounds) -> Result<Link, UpstreamError> {
+        let take_file = || self.usage.take(Resource::Files, bounds);
+        let file = take_file()?;
+        let opening = async {
+            let dialed = self.dialer.dial(need, self.patience, file, &|| take_file().ok()).await?;
+            if need == Protocol::Auto {
+                self.prefers_http1.store(!dialed.is_http2, Relaxed);
+            }
+            Ok(match dialed.is_http2 {
+                true => Link::Http2(http2::Stream::open(dialed, self.url.scheme()).await?),
+                false => Link::Http1(http1::Connection::open(dialed).await?),
+            })
+        };
+        opening.await.map_err(|cause| self.connect_error(cause))
     }
 
     fn expects_http1(&self, need: Protocol) -> bool {

@@ -2,11 +2,15 @@
 
 use std::io::{self, ErrorKind, IoSlice};
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::{Sleep, sleep};
+
+use super::capacity::Held;
+use crate::tcp::{Unsent, poll_read_bounded};
 
 pub(super) trait Transport: AsyncRead + AsyncWrite + Send + Unpin {}
 
@@ -17,11 +21,14 @@ pub(super) struct Socket {
     patience: Duration,
     /// Runs while the server takes no more of an upload, which would otherwise never end.
     stalled: Option<Pin<Box<Sleep>>>,
+    /// Of an HTTP/1.1 upload.
+    pub unsent: Arc<Unsent>,
+    _file: Held,
 }
 
 impl Socket {
-    pub fn new(stream: Box<dyn Transport>, patience: Duration) -> Self {
-        Self { stream, patience, stalled: None }
+    pub fn new(stream: Box<dyn Transport>, file: Held, patience: Duration) -> Self {
+        Self { stream, patience, stalled: None, unsent: Arc::default(), _file: file }
     }
 
     /// `all` is the result of a write that took everything.
@@ -52,7 +59,7 @@ impl AsyncRead for Socket {
         cx: &mut Context<'_>,
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        match ready!(Pin::new(&mut *self.stream).poll_read(cx, buf)) {
+        match ready!(poll_read_bounded(&mut self.stream, cx, buf)) {
             // Many servers close without TLS's farewell. HTTP's own framing shows what is cut short.
             Err(error) if error.kind() == ErrorKind::UnexpectedEof => Poll::Ready(Ok(())),
             read => Poll::Ready(read),
@@ -85,7 +92,8 @@ impl AsyncWrite for Socket {
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let flush = Pin::new(&mut *self.stream).poll_flush(cx);
-        self.watch(cx, flush, || ())
+        // hyper flushes the socket only when it holds nothing more.
+        self.watch(cx, flush, || ()).map_ok(|()| self.unsent.clear())
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {

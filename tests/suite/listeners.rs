@@ -2,26 +2,33 @@
 
 mod bodies;
 mod heads;
+#[cfg(target_os = "linux")]
+mod memory;
+mod moving;
+mod overload;
 mod proxy_protocol;
 mod stopping;
 mod tls;
 
 use std::convert::Infallible;
+use std::future::{pending, ready};
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::{StreamExt as _, stream};
+use futures_util::{FutureExt as _, StreamExt as _, stream};
 use http::{Request, Response};
 use http_body::Frame;
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt as _, Full, StreamBody};
 use hyper::body::Incoming;
 use hyper::client::conn::{http1, http2};
+use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpStream;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Notify, mpsc};
 use tokio::task::JoinHandle;
 
@@ -157,4 +164,59 @@ fn counting_upstream() -> Upstream {
         }
         Response::new(length.to_string())
     })
+}
+
+/// How the responses of an [`endless_upstream`] are getting on.
+#[derive(Default)]
+struct Flow {
+    /// Bytes so far, in all of them.
+    produced: AtomicUsize,
+    dropped: Notify,
+}
+
+impl Flow {
+    fn endless_body(self: &Arc<Self>) -> Body {
+        const CHUNK: &[u8] = &[0; 1 << 16];
+        let (flow, (sender, body)) = (Arc::clone(self), piped());
+        tokio::spawn(async move {
+            while let Ok(room) = sender.reserve().await {
+                flow.produced.fetch_add(CHUNK.len(), SeqCst);
+                room.send(Bytes::from_static(CHUNK));
+            }
+            flow.dropped.notify_one();
+        });
+        body
+    }
+}
+
+fn endless_upstream() -> (Upstream, Arc<Flow>) {
+    let flow = Arc::new(Flow::default());
+    let shared = Arc::clone(&flow);
+    (Upstream::start(move |_| ready(Response::new(shared.endless_body()))), flow)
+}
+
+/// Takes requests, and neither reads their bodies nor answers.
+fn stalled_upstream() -> Upstream {
+    Upstream::start(|request| async move {
+        let _request = request;
+        pending::<Response<Body>>().await
+    })
+}
+
+/// Answers with `handler` in HTTP/2, on the test's runtime. Returns the policy's block for it.
+async fn http2_upstream<F>(handler: impl Fn() -> F + Clone + Send + 'static) -> String
+where
+    F: Future<Output = Response<Body>> + Send + 'static,
+{
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    tokio::spawn(async move {
+        while let Ok((stream, _)) = listener.accept().await {
+            let handler = handler.clone();
+            let service = service_fn(move |_| handler().map(Ok::<_, Infallible>));
+            let builder = hyper::server::conn::http2::Builder::new(TokioExecutor::new());
+            tokio::spawn(builder.serve_connection(TokioIo::new(stream), service));
+        }
+    });
+    format!("{{servers: 'http://{address}', protocol: http2}}")
 }

@@ -1,6 +1,7 @@
 //! Metrics, the lists of clients and the log, as a running gateway gives them.
 
 mod access_log;
+mod stuck_logs;
 
 use std::fs;
 use std::time::Instant;
@@ -22,20 +23,14 @@ fn silent() -> Upstream {
     Upstream::start(|_| std::future::pending::<Response<Full<bytes::Bytes>>>())
 }
 
-/// The value of one series, written as `/metrics` writes it.
-async fn metric(gateway: &Gateway, series: &str) -> Option<u64> {
-    let reply = gateway.admin(get("/metrics")).await;
-    reply.text().lines().find_map(|line| line.strip_prefix(series)?.trim().parse().ok())
-}
-
 async fn requests(gateway: &Gateway, route: &str, status: u16) -> Option<u64> {
     let series = format!(r#"tollgate_requests_total{{route="{route}",status="{status}"}}"#);
-    metric(gateway, &series).await
+    gateway.metric(&series).await
 }
 
 async fn decisions(gateway: &Gateway, limit: &str, outcome: &str) -> Option<u64> {
     let series = format!(r#"tollgate_decisions_total{{limit="{limit}",outcome="{outcome}"}}"#);
-    metric(gateway, &series).await
+    gateway.metric(&series).await
 }
 
 async fn first_limit(gateway: &Gateway) -> Value {
@@ -75,7 +70,7 @@ routes:
         assert_eq!(gateway.send(call).await.status, status);
         assert_eq!(requests(&gateway, route, status).await, Some(1), "{route} {status}");
     }
-    assert_eq!(metric(&gateway, "tollgate_request_duration_seconds_count").await, Some(8));
+    assert_eq!(gateway.metric("tollgate_request_duration_seconds_count").await, Some(8));
 }
 
 #[tokio::test]
@@ -143,12 +138,12 @@ async fn figures_follow_their_names_over_a_reload() {
         assert_eq!(decisions(&gateway, limit, "allowed").await, count, "{limit}");
     }
     assert_eq!(requests(&gateway, "(none)", 200).await, Some(2));
-    assert_eq!(metric(&gateway, "tollgate_last_reload_successful").await, Some(1));
+    assert_eq!(gateway.metric("tollgate_last_reload_successful").await, Some(1));
 
     reload("limits: [");
     gateway.wait_for_log("policy not reloaded");
-    assert_eq!(metric(&gateway, "tollgate_last_reload_successful").await, Some(0));
-    assert!(metric(&gateway, r#"tollgate_reloads_total{outcome="failed"}"#).await >= Some(1));
+    assert_eq!(gateway.metric("tollgate_last_reload_successful").await, Some(0));
+    assert!(gateway.metric(r#"tollgate_reloads_total{outcome="failed"}"#).await >= Some(1));
 }
 
 #[tokio::test]
@@ -207,7 +202,7 @@ async fn no_secret_shows_anywhere() {
     for status in [200, 200, 429] {
         assert_eq!(gateway.send(call.clone()).await.status, status);
     }
-    assert!(metric(&gateway, "tollgate_store_duration_seconds_count").await >= Some(3));
+    assert!(gateway.metric("tollgate_store_duration_seconds_count").await >= Some(3));
 
     let mut shown = redis.keys();
     assert!(!shown.is_empty());

@@ -2,8 +2,6 @@
 
 use std::time::Instant;
 
-use tokio::time::sleep;
-
 use super::*;
 use crate::support::eventually;
 
@@ -79,83 +77,15 @@ async fn an_upload_that_stalls_gets_408() {
 }
 
 #[tokio::test]
-async fn an_upload_may_take_longer_than_body_timeout_while_it_moves() {
-    let upstream = counting_upstream();
-    let gateway = gateway(&upstream, "body_timeout: 1s, keep_alive: 300ms");
-    let upload = async |protocol| {
-        let (sender, body) = piped();
-        tokio::spawn(async move {
-            for _ in 0..15 {
-                sender.send("x".into()).await.unwrap();
-                sleep(SHORT / 3).await;
-            }
-        });
-        let mut link = Link::to(gateway.address(), protocol).await;
-        assert_eq!(read(link.send(post(body)).await).await, "15");
-    };
-    tokio::join!(upload(Protocol::Http1), upload(Protocol::Http2));
-}
-
-/// Tells the test when a response is dropped, as it never ends otherwise.
-fn endless_upstream() -> (Upstream, Arc<Notify>) {
-    let dropped = Arc::new(Notify::new());
-    let tell = Arc::clone(&dropped);
-    let upstream = Upstream::start(move |_| {
-        let (tell, (sender, body)) = (Arc::clone(&tell), piped());
-        tokio::spawn(async move {
-            while sender.send(Bytes::from_static(&[0; 1 << 16])).await.is_ok() {}
-            tell.notify_one();
-        });
-        async { Response::new(body) }
-    });
-    (upstream, dropped)
-}
-
-#[tokio::test]
 async fn a_client_that_stops_reading_is_cut_off() {
-    let (upstream, dropped) = endless_upstream();
+    let (upstream, flow) = endless_upstream();
     let gateway = gateway(&upstream, "body_timeout: 300ms");
     for protocol in BOTH {
         let mut link = Link::to(gateway.address(), protocol).await;
         let unread = link.send(get()).await;
-        soon("the upstream to be let go", dropped.notified()).await;
+        soon("the upstream to be let go", flow.dropped.notified()).await;
         assert!(soon("the rest", unread.into_body().collect()).await.is_err(), "{protocol:?}");
         // In HTTP/2 only that stream is lost.
         assert_eq!(link.try_send(get()).await.is_ok(), protocol == Protocol::Http2);
     }
-}
-
-#[tokio::test]
-async fn a_download_may_take_longer_than_body_timeout_while_it_moves() {
-    let (upstream, _) = endless_upstream();
-    let gateway = gateway(&upstream, "body_timeout: 1s, keep_alive: 300ms");
-    let download = async |protocol| {
-        let mut link = Link::to(gateway.address(), protocol).await;
-        let mut body = link.send(get()).await.into_body();
-        // Each round takes more than the buffers on the way can hold.
-        for _ in 0..10 {
-            let mut taken = 0;
-            while taken < 8 << 20 {
-                taken += body.frame().await.unwrap().unwrap().into_data().unwrap().len();
-            }
-            sleep(SHORT / 2).await;
-        }
-    };
-    tokio::join!(download(Protocol::Http1), download(Protocol::Http2));
-}
-
-#[tokio::test]
-async fn a_stream_that_is_silent_both_ways_stays_open() {
-    let silent = async |protocol| {
-        let (upstream, go_on) = pausing_upstream();
-        let gateway = gateway(&upstream, "header_timeout: 1s, body_timeout: 1s, keep_alive: 300ms");
-        let (sender, body) = piped();
-        sender.send("hello".into()).await.unwrap();
-        let mut link = Link::to(gateway.address(), protocol).await;
-        let response = link.send(post(body)).await;
-        sleep(SHORT * 6).await;
-        go_on.notify_one();
-        assert_eq!(read(response).await, "firstlast", "{protocol:?}");
-    };
-    tokio::join!(silent(Protocol::Http1), silent(Protocol::Http2));
 }

@@ -126,3 +126,21 @@ async fn a_connection_over_max_connections_waits_for_another_to_close() {
     seated.pop();
     assert!(third.read_head().await.starts_with("HTTP/1.1 200 "));
 }
+
+#[tokio::test]
+async fn a_long_head_is_served_however_it_is_split_and_times_out_if_unfinished() {
+    let upstream = Upstream::echo();
+    let (patient, hasty) = (gateway(&upstream, ""), gateway(&upstream, "header_timeout: 300ms"));
+    let start = format!("GET / HTTP/1.1\r\nHost: api\r\nX-Long: {}", "x".repeat(60_000));
+    for end in ["\r\n\r\n", "\n\n"] {
+        let mut client = Raw::connect(patient.address()).await;
+        client.write(&start).await;
+        for byte in end.bytes() {
+            // A round trip, in which the gateway reads what came before.
+            patient.get("/").await;
+            client.write([byte]).await;
+        }
+        assert!(client.read_head().await.starts_with("HTTP/1.1 200 "));
+    }
+    assert!(crate::support::raw(hasty.address(), start).await.starts_with("HTTP/1.1 408 "));
+}

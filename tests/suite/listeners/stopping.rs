@@ -1,12 +1,11 @@
 //! What `SIGTERM` lets finish.
 
 use futures_util::SinkExt as _;
-use tokio::net::TcpListener;
 use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::{accept_async, client_async};
 
 use super::*;
-use crate::support::{Signal, eventually};
+use crate::support::{Raw, Signal, eventually};
 
 async fn stop_accepting(gateway: &Gateway) {
     gateway.signal(Signal::TERM);
@@ -89,4 +88,55 @@ async fn clients_that_do_not_react_do_not_hold_up_a_stop() {
     gateway.signal(Signal::TERM);
     // This blocks the test's runtime, so the client never acknowledges GOAWAY.
     assert!(gateway.wait_for_exit().success());
+}
+
+#[tokio::test]
+async fn a_response_during_drain_delay_says_that_its_connection_closes() {
+    let upstream = Upstream::echo();
+    let gateway = gateway(&upstream, "drain_delay: 1h");
+    let mut clients = Vec::new();
+    for request in [GET, "GET / HTTP/1.0\r\nConnection: keep-alive\r\n\r\n"] {
+        let mut client = Raw::connect(gateway.address()).await;
+        client.write(request).await;
+        assert!(!client.read_head().await.contains("close"));
+        clients.push((client, request));
+    }
+    gateway.signal(Signal::TERM);
+    gateway.wait_for_log("stopping");
+    for (mut client, request) in clients {
+        client.write(request).await;
+        let last = client.read_to_end().await;
+        assert!(last.contains(" 200 OK") && last.contains("connection: close\r\n"), "{last}");
+    }
+}
+
+/// Each client reconnects when it is told to, until it is refused. Any other failure is a panic.
+#[tokio::test]
+async fn busy_clients_lose_no_request_to_a_stop() {
+    for drain_delay in ["0s", "200ms"] {
+        let upstream = Upstream::echo();
+        let mut gateway = gateway(&upstream, &format!("drain_delay: {drain_delay}"));
+        let client = async |_| {
+            let mut answered = 0;
+            while let Ok(stream) = TcpStream::connect(gateway.address()).await {
+                let (mut link, mut is_open) = (Link::over(stream, Protocol::Http1).await, true);
+                while is_open {
+                    let response = link.send(post(sized(10))).await;
+                    is_open = !response.headers().contains_key("connection");
+                    assert_eq!((response.status().as_u16(), read(response).await.len()), (200, 10));
+                    answered += 1;
+                    tokio::time::sleep(Duration::from_millis(2)).await;
+                }
+            }
+            answered
+        };
+        let stop = async {
+            eventually("traffic", async || upstream.count() > 200).await;
+            gateway.signal(Signal::TERM);
+        };
+        let (answered, ()) =
+            tokio::join!(futures_util::future::join_all((0..50).map(client)), stop);
+        assert_eq!(answered.iter().sum::<usize>(), upstream.count());
+        assert!(gateway.wait_for_exit().success());
+    }
 }

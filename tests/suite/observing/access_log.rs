@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use super::{metric, policy, silent};
+use super::{policy, silent};
 use crate::support::{Gateway, Raw, Signal, Upstream, eventually, get};
 
 fn start(upstream: &Upstream, rest: &str) -> Gateway {
@@ -115,7 +115,7 @@ async fn a_file_that_cannot_be_written_costs_lines_and_no_request() {
     fs::remove_dir_all(&folder).unwrap();
     assert_eq!(gateway.get("/lost").await.status, 200);
     assert!(gateway.wait_for_log("cannot write the access log").contains(&file));
-    let dropped = async || metric(&gateway, "tollgate_access_log_dropped_total").await == Some(1);
+    let dropped = async || gateway.metric("tollgate_access_log_dropped_total").await == Some(1);
     eventually("a dropped line", dropped).await;
 
     fs::create_dir(&folder).unwrap();
