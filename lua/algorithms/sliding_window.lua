@@ -23,10 +23,16 @@ algorithms[1] = function()
       offset = offset - USE_SIZE
     end
     if count < 0 then
-      local charged, units, rest = unpack_from(USE, uses, offset)
-      count = same_slice(charged, at, rule.period) and math.max(count, -units) or 0
-      local left = units + count > 0 and pack(USE, charged, units + count) or ""
-      return sub(uses, 1, offset - 1) .. left .. sub(uses, rest), count
+      -- A use that was booked late may stand before the one that holds the units, in the same slice.
+      local rest, owed, left = offset, -count, ""
+      while owed > 0 and rest <= #uses do
+        local charged, units, next = unpack_from(USE, uses, rest)
+        if not same_slice(charged, at, rule.period) then
+          break
+        end
+        rest, owed, left = next, math.max(owed - units, 0), units > owed and pack(USE, charged, units - owed) or ""
+      end
+      return sub(uses, 1, offset - 1) .. left .. sub(uses, rest), count + owed
     end
     local stay, sum = offset - 1, count
     if stay > 0 then

@@ -93,17 +93,21 @@ impl Usage for Sliding {
         }
     }
 
-    fn give_back(&mut self, Units { count, at, .. }: Units, rule: &Rule, now: Micros) {
-        let place = self.uses.partition_point(|used| used.at < at);
-        let Some(charged) = self.uses.get_mut(place) else { return };
-        let holds_it = charged.at == at || (is_window(rule) && same_slice(charged.at, at, rule));
-        if !holds_it || at + rule.rate().period <= now {
+    /// A use that was booked late may stand before the one that holds these units, in the same slice.
+    fn give_back(&mut self, Units { mut count, at, .. }: Units, rule: &Rule, now: Micros) {
+        if at + rule.rate().period <= now {
             return;
         }
-        let count = count.min(charged.units);
-        charged.units -= count;
-        self.used -= count;
-        if charged.units == 0 {
+        let place = self.uses.partition_point(|used| used.at < at);
+        while let Some(charged) = self.uses.get_mut(place)
+            && (charged.at == at || (is_window(rule) && same_slice(charged.at, at, rule)))
+        {
+            let units = count.min(charged.units);
+            (count, charged.units, self.used) =
+                (count - units, charged.units - units, self.used - units);
+            if charged.units > 0 {
+                break;
+            }
             self.uses.remove(place);
         }
     }

@@ -120,9 +120,10 @@ impl Store {
     }
 
     /// Returns once the store has all that it was told before, or is known to be unavailable.
-    pub async fn flush(&self) {
-        if let Self::Redis(redis) = self {
-            redis.flush().await;
+    pub async fn flush(&self) -> Result<(), Unavailable> {
+        match self {
+            Self::Embedded(_) => Ok(()),
+            Self::Redis(redis) => redis.flush().await,
         }
     }
 

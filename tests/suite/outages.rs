@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tollgate::clock::{Clock, Span, VirtualClock};
 use tollgate::engine::{Engine, Refusal, Reserved};
-use tollgate::limit::{Outcome, Reserve, Terms};
+use tollgate::limit::{Op, Outcome, Reserve, Terms, Verb};
 use tollgate::store::{RedisSettings, Store, StoreSettings};
 
 use crate::behaviour::*;
@@ -236,4 +236,90 @@ async fn slots_are_shared_and_made_known_afterwards() {
     fleet.regain_redis().await;
     rig.engine.renew_leases();
     assert_eq!(rig.remaining(&pool).await, 4);
+}
+
+#[tokio::test]
+async fn a_burst_comes_back_when_it_was_sent() {
+    let fleet = Fleet::of(2).await;
+    let limits = [SlidingWindow, SlidingLog].map(|algorithm| limit(algorithm, "200/min"));
+    let rig = &fleet.gateways[1];
+    for (pause, each) in [("50s", 1), ("1s", 99)] {
+        for (api, rig) in
+            limits.iter().flat_map(|api| fleet.gateways.iter().map(move |rig| (api, rig)))
+        {
+            assert_eq!(rig.admitted(&[api], each).await, each);
+        }
+        rig.sleep(pause);
+    }
+    fleet.lose_redis().await;
+    // Only the first two requests have left the window, and an even spread would give back half.
+    for (pause, most) in [("30s", 1), ("30s", 99)] {
+        rig.sleep(pause);
+        for api in &limits {
+            assert_eq!(rig.admitted(&[api], 200).await, most);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_window_that_closed_during_the_outage_is_not_charged_to_the_next() {
+    let fleet = Fleet::of(2).await;
+    let rule = limit(FixedWindow, "20/day").rule().clone().in_zone(jiff::tz::TimeZone::UTC);
+    let (rig, daily) = (&fleet.gateways[0], Arc::new(Terms::new("api", rule.unwrap())));
+    fleet.lose_redis().await;
+    for pause in ["1439m", "2m"] {
+        rig.sleep(pause);
+        assert_eq!(rig.admitted(&[&daily], 20).await, 10);
+    }
+    fleet.regain_redis().await;
+    fleet.until_remaining(&daily, 10).await;
+}
+
+#[tokio::test]
+async fn a_cost_above_the_share_is_charged_in_full() {
+    let fleet = Fleet::of(2).await;
+    let rig = &fleet.gateways[0];
+    let limits = ALGORITHMS.map(|algorithm| {
+        let mut tokens = terms("tokens", algorithm, "100/h", None);
+        tokens.reserve = Reserve::Settle;
+        Arc::new(tokens)
+    });
+    fleet.lose_redis().await;
+    for tokens in &limits {
+        rig.permit(tokens, 10).await.settle(|_| Reserved::Cost(80));
+    }
+    fleet.regain_redis().await;
+    for tokens in &limits {
+        fleet.until_remaining(tokens, 20).await;
+    }
+}
+
+#[tokio::test]
+async fn a_reserve_is_handed_back_past_usage_that_was_charged_late() {
+    let fleet = Fleet::of(1).await;
+    let mut tokens = terms("tokens", SlidingWindow, "1000/day", None);
+    tokens.reserve = Reserve::Settle;
+    let (tokens, memory) = (Arc::new(tokens), Rig::memory().await);
+    for rig in [&fleet.gateways[0], &memory] {
+        let mut first = rig.permit(&tokens, 50).await;
+        rig.sleep("2s");
+        rig.permit(&tokens, 1).await;
+        rig.run(Op::of(Verb::Backfill, charge(&tokens, "alice", 2)).at(START + Span::SECOND)).await;
+        first.settle(|_| Reserved::Cost(10));
+        assert_eq!(rig.remaining(&tokens).await, 987);
+    }
+}
+
+#[tokio::test]
+async fn a_renewal_that_an_outage_held_back_is_sent_when_it_ends() {
+    let fleet = Fleet::of(2).await;
+    let (lock, [holder, other]) = (Arc::new(slots(1)), &fleet.gateways[..]) else { panic!() };
+    let _held = holder.permit(&lock, 1).await;
+    fleet.lose_redis().await;
+    holder.sleep("9s");
+    holder.engine.renew_leases();
+    fleet.regain_redis().await;
+    holder.engine.store().flush().await.unwrap();
+    holder.sleep("9s");
+    assert!(!other.hit(&lock).await.allows());
 }

@@ -89,7 +89,7 @@ async fn this_release_writes_version_1() {
             held.push(rig.permit(&limit, cost).await);
         }
         held.iter_mut().for_each(|permit| permit.settle(|_| Reserved::Stands));
-        rig.engine.store().flush().await;
+        rig.engine.store().flush().await.unwrap();
         rig.sleep("5s");
     }
     // A slot's owner is random.

@@ -78,8 +78,8 @@ impl Link {
     }
 
     /// Ops run in order, so an empty one is answered after all before it.
-    pub async fn flush(&self) {
-        let _ = self.run(&Op::new(Verb::Peek, Charges::new())).await;
+    pub async fn flush(&self) -> Result<(), Unavailable> {
+        self.run(&Op::new(Verb::Peek, Charges::new())).await.map(drop)
     }
 }
 

@@ -38,7 +38,7 @@ use self::courier::Courier;
 use self::fallback::Fallback;
 use self::follower::Follower;
 use self::remembered::Remembered;
-use self::shards::Shards;
+use self::shards::{Shard, Shards};
 use self::supervisor::Supervisor;
 use super::{Order, OrderError, Overrides, RedisSettings, StartError, Unavailable};
 use crate::clock::{Clock, Span};
@@ -125,25 +125,23 @@ impl RedisStore {
         self.order(Order::Reset(ids), None).await
     }
 
-    pub(super) async fn flush(&self) {
-        let shards = self.budgets.shards.all();
-        // Twice, since the first round's replies may show charges that must be handed back.
-        for _ in 0..2 {
-            join_all(shards.iter().map(async |shard| {
-                self.budgets.charge_back_all(shard).await;
-                shard.link.flush().await;
-            }))
-            .await;
-        }
+    pub(super) async fn flush(&self) -> Result<(), Unavailable> {
+        let flush = async |shard: &Shard| {
+            // First, since its replies may show charges that must be handed back.
+            shard.link.flush().await?;
+            self.budgets.charge_back_all(shard).await?;
+            shard.link.flush().await
+        };
+        join_all(self.budgets.shards.all().iter().map(flush)).await.into_iter().collect()
     }
 
     pub(super) async fn stop(&self) {
-        self.flush().await;
+        let _ = self.flush().await;
         let lost: usize = self.budgets.shards.all().iter().map(|shard| shard.journal.len()).sum();
         if lost > 0 {
             tracing::warn!(
-                "stopping while Redis is unavailable: what this gateway admitted from {lost} \
-                 budgets during the outage is not charged"
+                "stopping while Redis is away: what this gateway admitted from {lost} budgets \
+                 during the outage is not charged"
             );
         }
     }

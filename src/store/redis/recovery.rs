@@ -6,6 +6,7 @@ use super::Budgets;
 use super::journal::Entry;
 use super::shards::Shard;
 use crate::limit::{Algorithm, Charge, Op, Verb};
+use crate::store::Unavailable;
 
 /// Budgets sent before waiting for Redis, so that live requests queue behind a few batches at most.
 const CHUNK: usize = 200;
@@ -16,7 +17,7 @@ impl Budgets {
         let Some(shard) = self.shards.all().get(shard) else { return };
         loop {
             shard.link.status.recovery.notified().await;
-            self.charge_back_all(shard).await;
+            let _ = self.charge_back_all(shard).await;
         }
     }
 
@@ -30,13 +31,17 @@ impl Budgets {
         }
     }
 
-    pub(super) async fn charge_back_all(&self, shard: &Shard) {
-        while shard.can_charge_back() {
+    pub(super) async fn charge_back_all(&self, shard: &Shard) -> Result<(), Unavailable> {
+        while !shard.journal.is_empty() {
+            if !shard.link.status.is_up() {
+                return Err(Unavailable);
+            }
             for _ in 0..CHUNK {
                 shard.journal.take(None, |entry| self.charge_back(entry, shard));
             }
-            shard.link.flush().await;
+            shard.link.flush().await?;
         }
+        Ok(())
     }
 
     fn charge_back(&self, Entry { charge, mut uses, slots }: Entry, Shard { link, .. }: &Shard) {

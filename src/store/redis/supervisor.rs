@@ -87,7 +87,7 @@ impl Supervisor {
     }
 
     async fn supervise(mut self, mut next: Option<Found>) -> Option<()> {
-        let mut held_until = Instant::now();
+        let mut last_hold: Option<Instant> = None;
         loop {
             let (master, session) = match next.take() {
                 Some(found) => found,
@@ -109,9 +109,9 @@ impl Supervisor {
                 () = self.finder.locator.moved_from(&master) => Fault::Moved,
             };
             // A session that fails at once earns the same requests no further delay.
-            if batcher.has_served() || held_until + self.timeout < Instant::now() {
-                held_until = Instant::now() + self.timeout;
-            }
+            let (now, has_served) = (Instant::now(), batcher.has_served());
+            last_hold.take_if(|until| has_served || *until + self.timeout < now);
+            let held_until = *last_hold.get_or_insert(now + self.timeout);
             match self.bridge(fault, held_until).await {
                 Ok(found) => {
                     if found.0 != master {

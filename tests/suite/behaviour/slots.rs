@@ -60,7 +60,7 @@ async fn a_hang_up_during_the_decision_leaves_nothing_behind(rig: Rig) {
     // Memory decides at once, and then the reserve is that of an admitted request.
     let decided = rig.engine.admit(charges.into()).now_or_never().is_some();
     let left = if decided { 6 } else { 10 };
-    rig.engine.store().flush().await;
+    rig.engine.store().flush().await.unwrap();
     eventually("the slot", async || rig.remaining(&lock).await == 1).await;
     assert_eq!(rig.remaining(&tokens).await, left);
 }

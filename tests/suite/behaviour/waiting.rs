@@ -55,7 +55,7 @@ impl Rig {
     async fn settle_down(&self) {
         for _ in 0..12 {
             tokio::task::yield_now().await;
-            self.engine.store().flush().await;
+            self.engine.store().flush().await.unwrap();
         }
     }
 

@@ -47,7 +47,10 @@ impl Knowledge {
             _ => State::Used(charge.terms.rule().capacity().saturating_sub(verdict.remaining)),
         };
         let entry = self.0.entry(&charge.id(Part::Usage), None, |_, known| {
-            (known.at, known.state, known.reset) = (at, state, verdict.reset);
+            // Verdicts arrive out of order where a request waits for another shard.
+            if known.at <= at || matches!(state, State::Banned) {
+                (known.at, known.state, known.reset) = (at, state, verdict.reset);
+            }
             if is_taken {
                 known.record(charge, at);
             }
