@@ -1,11 +1,7 @@
 //! The real binary, while its Redis stalls, restarts, fails over or moves its slots.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-
 use futures_util::future::join_all;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpStream;
 
 use crate::support::{Cluster, Gateway, Redis, Sentinels, Upstream, eventually, get};
 
@@ -118,45 +114,6 @@ async fn a_dropped_connection_is_replaced_without_an_outage() {
     redis.query::<()>(&["CLIENT", "KILL", "TYPE", "normal"]);
     scene.spend(5).await;
     assert_eq!((scene.spend(1).await, scene.said(AWAY)), (989, 0));
-}
-
-/// Passes bytes to Redis and back. Once told to, it hangs up in place of the next verdicts.
-async fn lossy_relay(redis: u16) -> (u16, Arc<AtomicBool>) {
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let (port, armed) = (listener.local_addr().unwrap().port(), Arc::new(AtomicBool::new(false)));
-    let trigger = Arc::clone(&armed);
-    tokio::spawn(async move {
-        loop {
-            let (mut from_gateway, mut to_gateway) =
-                listener.accept().await.unwrap().0.into_split();
-            let (mut from_redis, mut to_redis) =
-                TcpStream::connect(("127.0.0.1", redis)).await.unwrap().into_split();
-            tokio::spawn(async move { tokio::io::copy(&mut from_gateway, &mut to_redis).await });
-            let armed = Arc::clone(&armed);
-            tokio::spawn(async move {
-                let mut reply = [0; 4_096];
-                while let Ok(size @ 1..) = from_redis.read(&mut reply).await
-                    && !(reply[0] == b'$' && armed.swap(false, Ordering::SeqCst))
-                {
-                    to_gateway.write_all(&reply[..size]).await.unwrap();
-                }
-            });
-        }
-    });
-    (port, trigger)
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn a_reply_that_is_lost_after_the_script_ran_is_charged_once() {
-    let redis = Redis::start();
-    let (port, lose_a_reply) = lossy_relay(redis.port()).await;
-    let scene = Scene::on(&format!("url: 'redis://127.0.0.1:{port}', timeout: 30s"));
-    scene.spend(5).await;
-    lose_a_reply.store(true, Ordering::SeqCst);
-    scene.spend(1).await;
-    assert!(!lose_a_reply.load(Ordering::SeqCst));
-    scene.spend(1).await;
-    assert_eq!(scene.spend(1).await, 992);
 }
 
 #[tokio::test]

@@ -4,7 +4,9 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::{Call, Cluster, Gateway, Redis, Reply, Upstream, eventually, get, post};
+use crate::support::{
+    Call, Cluster, Gateway, Redis, Reply, Signal, Upstream, eventually, get, post,
+};
 
 const SECRET: &str = "key-0123456789abcdef0123456789";
 const POLICY: &str = "
@@ -136,6 +138,50 @@ async fn an_outage_keeps_bans_and_resets_and_takes_no_orders() {
     assert!(refused.text().contains("nothing was changed"), "{}", refused.text());
     comes_to(&other, 200, || from("carol", "/api")).await;
     assert_eq!(other.send(from("alice", "/")).await.status, 403);
+}
+
+#[tokio::test]
+async fn gateways_put_back_what_redis_has_lost() {
+    let (mut redis, upstream) = (Redis::start(), Upstream::echo());
+    let store = redis.patient_store();
+    let one = start(&upstream, &store);
+    act(&one, "ban", json!({"client": {"user": "carol"}})).await;
+    redis.query::<()>(&["SAVE"]);
+    act(&one, "unban", json!({"client": {"user": "carol"}})).await;
+    act(&one, "plan", json!({"client": {"user": "bob"}, "plan": "pro"})).await;
+    let ban = act(&one, "ban", json!({"client": {"user": "alice"}, "for": "1h"})).await;
+
+    // It comes back from an old snapshot, and then it loses everything.
+    for (round, lose) in
+        [Redis::restart, |redis: &mut Redis| redis.query(&["FLUSHALL"])].iter().enumerate()
+    {
+        lose(&mut redis);
+        eventually("the log", async || one.log().matches("put 3 back").count() > round).await;
+        for gateway in [&one, &start(&upstream, &store)] {
+            assert_eq!(gateway.send(from("alice", "/api")).await.status, 403);
+            assert_eq!(gateway.send(from("carol", "/")).await.status, 200);
+            assert_eq!(gateway.send(from("bob", "/api")).await.number("x-ratelimit-limit"), 50);
+            let listed = gateway.admin(get("/api/overrides")).await.json();
+            assert_eq!(listed["overrides"][0]["until"], ban["ban"]["until"]);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_gateway_that_missed_a_lift_does_not_put_the_ban_back() {
+    let (redis, upstream) = (Redis::start(), Upstream::echo());
+    let (one, absent) =
+        (start(&upstream, &redis.patient_store()), start(&upstream, &redis.patient_store()));
+    act(&one, "ban", json!({"client": {"user": "alice"}})).await;
+    comes_to(&absent, 403, || from("alice", "/")).await;
+    absent.signal(Signal::STOP);
+    // The next write deletes this record, since it has ended.
+    act(&one, "ban", json!({"client": {"user": "alice"}, "for": "1ms"})).await;
+    comes_to(&one, 200, || from("alice", "/")).await;
+    act(&one, "ban", json!({"client": {"user": "bob"}})).await;
+    absent.signal(Signal::CONT);
+    comes_to(&absent, 403, || from("bob", "/")).await;
+    assert_eq!(absent.send(from("alice", "/")).await.status, 200);
 }
 
 #[tokio::test]
