@@ -1,17 +1,19 @@
 """Redis as it is run in production: alone, with a replica and a Sentinel, and as a Cluster."""
 
+import json
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from . import BenchError
 from .stage import REDIS_SERVER, Folder, Redis
-from .system import MEASURED_CORE, listens, reserved_port, server
+from .system import DRIVING_CORE, MEASURED_CORE, listens, reserved_port, server
 
 SLOTS = 16_384
 BUS_OFFSET = 10_000
@@ -127,3 +129,22 @@ def cluster(stack: ExitStack, shards: int = 1, *, replica: bool = False) -> Depl
         until("news", lambda: all(n.says(f"slave {middle}", "cluster", "nodes") for n in masters))
     store: dict[str, object] = {"cluster": [node.url for node in masters], "shards": shards}
     return Deployment(store, masters, nodes[3] if replica else None)
+
+
+def relays(stack: ExitStack, targets: list[int], millis: int, log: Path) -> dict[int, int]:
+    """For each target's port, one that leads to it and is so much further away."""
+    ports = {target: stack.enter_context(reserved_port()) for target in targets}
+    command = [sys.executable, str(Path(__file__).with_name("relay.py")), str(millis)]
+    command += [f"{port}:{target}" for target, port in ports.items()]
+    stack.enter_context(server(command, ports[targets[-1]], DRIVING_CORE, log))
+    return ports
+
+
+def distant(stack: ExitStack, redis: Deployment, millis: int) -> Deployment:
+    """The same servers, with a `store` that reaches each of them through a delay."""
+    nodes = [node for node in (*redis.masters, redis.replica, redis.sentinel) if node]
+    ports = relays(stack, [node.port for node in nodes], millis, nodes[0].folder.log("relay"))
+    store = json.dumps(redis.store)
+    for target, port in ports.items():
+        store = store.replace(f':{target}"', f':{port}"')
+    return replace(redis, store=json.loads(store))

@@ -1,23 +1,46 @@
-"""Puts a server further away: `relay.py PORT TARGET_PORT MILLISECONDS` delays what it answers."""
+"""Puts servers further away: `relay.py MILLISECONDS PORT:TARGET_PORT...` delays what they answer.
+
+Where an answer names a target's port, as a Sentinel's or a Cluster's does, it gets the relay's.
+"""
 
 import asyncio
 import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+Reader, Writer = asyncio.StreamReader, asyncio.StreamWriter
 
 
-async def pipe(source: asyncio.StreamReader, sink: asyncio.StreamWriter, delay: float) -> None:
+async def pipe(source: Reader, sink: Writer, delay: float, edit: Callable[[bytes], bytes]) -> None:
     later = asyncio.get_running_loop().call_later
-    while data := await source.read(1 << 18):
-        later(delay, sink.write, data)
+    with suppress(OSError):
+        while data := await source.read(1 << 18):
+            later(delay, sink.write, edit(data))
     later(delay, sink.close)
 
 
-async def main(port: int, target: int, millis: int) -> None:
-    async def relay(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        answers, questions = await asyncio.open_connection("127.0.0.1", target)
-        await asyncio.gather(pipe(reader, questions, 0), pipe(answers, writer, millis / 1e3))
+async def main(millis: int, ports: dict[int, int]) -> None:
+    def readdress(answer: bytes) -> bytes:
+        for port, target in ports.items():
+            answer = answer.replace(b"%d\r\n" % target, b"%d\r\n" % port)
+        return answer
 
-    await (await asyncio.start_server(relay, "127.0.0.1", port)).serve_forever()
+    async def relay(target: int, reader: Reader, writer: Writer) -> None:
+        try:
+            answers, questions = await asyncio.open_connection("127.0.0.1", target)
+        except OSError:
+            return writer.close()
+        back = pipe(answers, writer, millis / 1e3, readdress)
+        await asyncio.gather(pipe(reader, questions, 0, bytes), back)
+
+    servers = [
+        await asyncio.start_server(partial(relay, target), "127.0.0.1", port)
+        for port, target in ports.items()
+    ]
+    await asyncio.gather(*(server.serve_forever() for server in servers))
 
 
 if __name__ == "__main__":
-    asyncio.run(main(*map(int, sys.argv[1:])))
+    pairs = (pair.split(":") for pair in sys.argv[2:])
+    asyncio.run(main(int(sys.argv[1]), {int(port): int(target) for port, target in pairs}))

@@ -20,6 +20,8 @@ from harness.system import MEASURED_CORE, Server, reserved_port, server
 
 SEED = 429
 GATEWAYS = 3
+# Each fault strikes a Redis nearby, and then one that is so many milliseconds away.
+DISTANCE = 5
 # Seconds: of load before the fault, of a freeze or a death, and of load after Redis is ready.
 BEFORE, DOWN, AFTER = 2, 3, 4
 # One client sends twice its rate. Another uses up a daily quota a second into the fault.
@@ -146,9 +148,10 @@ def last_return(gateway: Server) -> float:
     return datetime.fromisoformat(json.loads(lines[-1])["timestamp"][:-1] + "+00:00").timestamp()
 
 
-def trial(scene: Stage, fault: Fault, peer: Contender | None) -> list[str]:
+def trial(scene: Stage, fault: Fault, peer: Contender | None, millis: int = 0) -> list[str]:
     with ExitStack() as stack:
         redis = fault.deploy(stack)
+        redis = deployments.distant(stack, redis, millis) if millis else redis
         gateway, scene = peer or ours(redis), replace(scene, redis=redis.masters[0].redis)
         fleet = dict(start(stack, scene, gateway) for _ in range(GATEWAYS))
         marks: list[float] = []
@@ -172,7 +175,7 @@ def trial(scene: Stage, fault: Fault, peer: Contender | None) -> list[str]:
     in_time = [each for each in admitted if 0 <= each.sent - struck < seconds]
     recovered = max([returned, ready, *(each.sent for each in failed)]) - ready
     return [
-        f"{fault.name}: {gateway.name}",
+        f"{fault.name}: {gateway.name}" + (f", {millis} ms away" if millis else ""),
         f"{len(failed):,} of {len(samples):,}",
         f"{(max(each.seconds for each in samples) - usual) * 1e3:,.0f}",
         f"{sum(each.path == '/rate' for each in in_time) / (RATE.rate * seconds):.1%}",
@@ -188,7 +191,8 @@ def run(bench: Bench) -> None:
         for fault in chosen(FAULTS, bench.workloads):
             report.progress(fault.name)
             present = [peer for peer in fault.peers if bench.enlist(peer)]
-            rows += [trial(scene, fault, peer) for peer in [None, *present]]
+            rows += [trial(scene, fault, None, millis) for millis in (0, DISTANCE)]
+            rows += [trial(scene, fault, peer) for peer in present]
     report.paragraph(f"### faults: {GATEWAYS} gateways, seed {SEED}")
     head = ["fault", "failed", "worst added ms", "of the rate", "of the quota", "s to recover"]
     report.table(head, rows)

@@ -1,21 +1,18 @@
 """The same job at small and large sizes: policies, connections, workers and distance."""
 
-import sys
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
 
-from harness import BenchError, peers, report, tollgate
+from harness import BenchError, deployments, peers, report, tollgate
 from harness.bench import Bench
 from harness.load import Call, Workload
 from harness.measure import Contender
 from harness.stage import Stage, stage
-from harness.system import DRIVING_CORE, reserved_port, server
 
 from .core import SPREAD
 
 OVERLOAD_SECONDS = 10
-RELAY = Path(__file__).parent.parent / "harness" / "relay.py"
 
 
 def ours(name: str, policy: Callable[[Stage, Workload], tollgate.Policy]) -> Contender:
@@ -86,14 +83,14 @@ def workers(bench: Bench) -> None:
 
 def distance(bench: Bench) -> None:
     rows = []
-    with stage(bench.tollgate) as scene, reserved_port() as port:
+    with stage(bench.tollgate) as scene:
         for millis in (1, 10):
-            relay = [sys.executable, str(RELAY), str(port), str(scene.redis.port), str(millis)]
-            store = {"store": f"redis://127.0.0.1:{port}"}
-            with (
-                server(relay, port, DRIVING_CORE, scene.folder.log("relay")),
-                tollgate.running(scene, SPREAD, tollgate.sliding_window(scene, SPREAD) | store),
-            ):
+            with ExitStack() as stack:
+                near, log = scene.redis.port, scene.folder.log("relay")
+                far = deployments.relays(stack, [near], millis, log)[near]
+                policy = tollgate.sliding_window(scene, SPREAD)
+                policy |= {"store": f"redis://127.0.0.1:{far}"}
+                stack.enter_context(tollgate.running(scene, SPREAD, policy))
                 for count in (1, 128):
                     tally = replace(SPREAD, connections=count).send(scene, bench.seconds)
                     speed = f"{tally.requests / bench.seconds:,.0f}"

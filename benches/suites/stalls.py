@@ -120,7 +120,9 @@ def kinds() -> list[Kind]:
 
 def documented(kind: Kind) -> tuple[float, int]:
     """The page's bounds on all clients of a kind, in MiB and in files."""
-    rows = re.findall(r"^\| \*\*(.+?)\*\* \|.*\| (\d+) ([KM])iB \| (\d) \|$", PAGE.read_text(), re.M)
+    rows = re.findall(
+        r"^\| \*\*(.+?)\*\* \|.*\| (\d+) ([KM])iB \| (\d) \|$", PAGE.read_text(), re.M
+    )
     table = {
         name: (int(size) / (1024 if unit == "K" else 1), int(files))
         for name, size, unit, files in rows
