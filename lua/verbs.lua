@@ -23,10 +23,57 @@ local function build_verbs()
     return change(index, rule, 0, now) + cost <= rule.capacity
   end
 
+  local function store_ban(index, ends, expiry)
+    stored[index + 1], expiries[index + 1] = pack("<BI7", 6, ends), expiry
+  end
+
   local function ban(index, rule)
     if rule.ban > 0 and banned_for(index, rule) == 0 then
-      stored[index + 1], expiries[index + 1] = pack("<BI7", 6, now + rule.ban), now + rule.ban
+      store_ban(index, now + rule.ban, now + rule.ban)
     end
+  end
+
+  -- Usage that `count` has not confirmed: see src/limit/unconfirmed.rs. Its note is stored as a ban
+  -- that ended in 1970, which every release takes for no ban. That end is twice the note's time in
+  -- milliseconds, plus 1 if it follows a counted response.
+  local LAST_NOTE, IN_FLIGHT, OVERDUE, DAY = 2 ^ 45, 10 * SECOND, 60 * SECOND, 86400 * SECOND
+
+  local function ban_end(index)
+    local text = stored[index + 1]
+    if not text or #text ~= 8 then
+      return 0
+    end
+    local tag, ends = unpack_from("<BI7", text)
+    return tag == 6 and ends or 0
+  end
+
+  local function note_unconfirmed(index, rule, follows_count)
+    if rule.period > IN_FLIGHT and ban_end(index) <= now then
+      store_ban(index, (now - now % 1000) / 500 + follows_count, now + rule.period)
+    end
+  end
+
+  local function forget_unconfirmed(index)
+    local ends = ban_end(index)
+    if ends > 0 and ends < LAST_NOTE then
+      stored[index + 1] = false
+    end
+  end
+
+  local function may_be_in_flight(index, rule)
+    local ends = ban_end(index)
+    if ends > now or (rule.period >= DAY and change(index + 2, rule, 0, now) == 0) then
+      return false
+    end
+    local since = (ends - ends % 2) * 500
+    if ends >= LAST_NOTE or since + rule.period <= now then
+      note_unconfirmed(index, rule, 0)
+      return true
+    end
+    if ends % 2 == 1 and since + OVERDUE <= now and since + rule.ban > now then
+      store_ban(index, since + rule.ban, since + rule.ban)
+    end
+    return since + IN_FLIGHT > now
   end
 
   -- The verdict on a charge: outcome, remaining, reset, retry.
@@ -39,7 +86,7 @@ local function build_verbs()
       outcome = EXHAUSTED
     elseif used + cost > capacity then
       outcome, retry = EXHAUSTED, rule.wait_for(index, rule, capacity - cost)
-      if rule.slots or (rule.counts and fits(index + 2, rule, cost)) then
+      if rule.slots or (rule.counts and fits(index + 2, rule, cost) and may_be_in_flight(index, rule)) then
         outcome, retry = BUSY, SECOND
       end
     end
@@ -62,11 +109,19 @@ local function build_verbs()
   local function perform(verb, index, rule, cost, owner, at)
     if verb == REFUND then
       change(index, rule, -cost, at, owner)
+      if rule.counts then
+        forget_unconfirmed(index)
+      end
     elseif verb == SPEND then
       book(index, rule, cost, owner, now, MAX_USED)
     elseif verb == COUNT then
       book(index + 2, rule, cost, owner, at, MAX_USED)
-      if not fits(index + 2, rule, cost) and not fits(index, rule, cost) then
+      forget_unconfirmed(index)
+      if fits(index, rule, cost) then
+        return
+      elseif fits(index + 2, rule, cost) then
+        note_unconfirmed(index, rule, 1)
+      else
         ban(index, rule)
       end
     elseif verb == BACKFILL then

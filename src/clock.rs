@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::{Add, Sub};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -99,6 +99,13 @@ impl Sub for Micros {
     }
 }
 
+/// One moment, by both of a [`Clock`]'s readings.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Now {
+    pub steady: Micros,
+    pub time_of_day: Micros,
+}
+
 /// Where the time comes from.
 #[derive(Clone, Debug, Default)]
 pub enum Clock {
@@ -116,7 +123,7 @@ impl Clock {
                 let since_epoch = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH);
                 Micros(0) + since_epoch.unwrap_or_default().into()
             }
-            Self::Virtual(clock) => clock.now(),
+            Self::Virtual(clock) => clock.time_of_day(),
         }
     }
 
@@ -128,6 +135,10 @@ impl Clock {
             Self::System => START.0 + START.1.elapsed().into(),
             Self::Virtual(clock) => clock.now(),
         }
+    }
+
+    pub fn read(&self) -> Now {
+        Now { steady: self.steady(), time_of_day: self.now() }
     }
 
     pub async fn sleep(&self, span: Span) {
@@ -145,16 +156,29 @@ pub struct VirtualClock(Arc<Virtual>);
 #[derive(Debug)]
 struct Virtual {
     now: AtomicU64,
+    /// How far the time of day is ahead of `now`.
+    stepped: AtomicI64,
     sleepers: Mutex<BTreeMap<Micros, Vec<oneshot::Sender<()>>>>,
 }
 
 impl VirtualClock {
     pub fn starting_at(start: Micros) -> Self {
-        Self(Arc::new(Virtual { now: AtomicU64::new(start.0), sleepers: Mutex::default() }))
+        let (now, stepped) = (AtomicU64::new(start.0), AtomicI64::new(0));
+        Self(Arc::new(Virtual { now, stepped, sleepers: Mutex::default() }))
     }
 
+    /// The steady time, which is also the time of day until that is set.
     pub fn now(&self) -> Micros {
         Micros(self.0.now.load(Ordering::Relaxed))
+    }
+
+    pub fn time_of_day(&self) -> Micros {
+        Micros(self.now().0.saturating_add_signed(self.0.stepped.load(Ordering::Relaxed)))
+    }
+
+    /// Steps the time of day, as setting a system's clock does. No time passes.
+    pub fn set_time_of_day(&self, time: Micros) {
+        self.0.stepped.store(time.0.wrapping_sub(self.now().0).cast_signed(), Ordering::Relaxed);
     }
 
     pub fn set(&self, now: Micros) {

@@ -81,6 +81,7 @@ async fn act(gateway: Arc<Gateway>, action: Action, body: Bytes) -> Result<Json<
         (Action::Show, _) => {}
     }
     let limits: Vec<_> = case.budgets().await.iter().map(budget).collect();
+    let until = |entry: &Entry| until(entry, &gateway);
     Ok(Json(json!({
         "client": case.who().label(),
         "handle": case.who().handle(),
@@ -133,7 +134,7 @@ async fn list(State(gateway): State<Arc<Gateway>>) -> Json<Value> {
             "handle": entry.who.handle(),
             "kind": if entry.kind() == Kind::Ban { "ban" } else { "plan" },
             "plan": entry.plan,
-            "until": until(entry),
+            "until": until(entry, &gateway),
         })
     };
     Json(json!({"total": total, "overrides": newest.iter().map(row).collect::<Vec<_>>()}))
@@ -153,8 +154,8 @@ fn budget(Budget { limit, plan, is_plan_known, terms, verdict }: &Budget) -> Val
     })
 }
 
-fn until(entry: &Entry) -> Option<u64> {
-    entry.until.map(|until| (until - Micros(0)).ceil_secs())
+fn until(entry: &Entry, gateway: &Gateway) -> Option<u64> {
+    entry.time_of_day_at_end(&gateway.snapshot().clock).map(|until| (until - Micros(0)).ceil_secs())
 }
 
 fn wrong(detail: impl Into<String>) -> Problem {

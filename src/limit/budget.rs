@@ -4,10 +4,13 @@ use super::fixed_window::FixedWindow;
 use super::sliding::Sliding;
 use super::slots::Slots;
 use super::token_bucket::TokenBucket;
+use super::unconfirmed::Unconfirmed;
 use super::{Algorithm, Owner, Rule};
-use crate::clock::{Micros, Span};
+use crate::clock::{Micros, Now, Span};
 
 /// What each algorithm knows. Every verdict is derived from these few questions.
+///
+/// `now` is the rule's own [time](Rule::time).
 pub(super) trait Usage {
     /// Forgets what has come back by `now`. Called before anything else.
     fn expire(&mut self, rule: &Rule, now: Micros);
@@ -30,6 +33,7 @@ pub(super) trait Usage {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Units {
     pub count: u64,
+    /// Steady time.
     pub at: Micros,
     pub owner: Owner,
 }
@@ -50,22 +54,44 @@ enum Record {
     Sliding(Sliding),
     TokenBucket(TokenBucket),
     FixedWindow(FixedWindow),
+    /// Its budget's times are times of day.
+    Calendar(FixedWindow),
     Slots(Box<Slots>),
+    /// In the place of a ban.
+    Unconfirmed(Unconfirmed),
 }
 
 impl Budget {
-    /// From when on forgetting this changes nothing.
-    pub fn expires(&self) -> Micros {
-        self.expires
+    /// Whether forgetting this would change anything.
+    pub fn is_live(&self, now: Now) -> bool {
+        self.time(now) < self.expires
     }
 
     /// Whether forgetting this would let a client in that is now kept out.
-    pub fn is_precious(&self, now: Micros) -> bool {
-        now < self.precious_until
+    pub fn is_precious(&self, now: Now) -> bool {
+        self.time(now) < self.precious_until
+    }
+
+    fn time(&self, now: Now) -> Micros {
+        if matches!(self.record, Record::Calendar(_)) { now.time_of_day } else { now.steady }
+    }
+
+    /// Zero for anything but a ban.
+    pub fn ban_end(&self) -> Micros {
+        if matches!(self.record, Record::Bare) { self.expires } else { Micros(0) }
     }
 
     pub(super) fn ban_until(&mut self, end: Micros) {
-        (self.expires, self.precious_until) = (end, end);
+        *self = Self { expires: end, precious_until: end, ..Self::default() };
+    }
+
+    pub(super) fn unconfirmed(&self) -> Option<Unconfirmed> {
+        if let Record::Unconfirmed(note) = self.record { Some(note) } else { None }
+    }
+
+    pub(super) fn note_unconfirmed(&mut self, note: Unconfirmed, rule: &Rule) {
+        let record = Record::Unconfirmed(note);
+        *self = Self { record, expires: note.expires(rule), ..Self::default() };
     }
 
     /// The usage as of `now`, to read.
@@ -97,14 +123,17 @@ impl Record {
         let usage: &mut dyn Usage = match self {
             Self::Sliding(usage) => usage,
             Self::TokenBucket(usage) => usage,
-            Self::FixedWindow(usage) => usage,
+            Self::FixedWindow(usage) | Self::Calendar(usage) => usage,
             Self::Slots(usage) => &mut **usage,
-            Self::Bare => {
+            Self::Bare | Self::Unconfirmed(_) => {
                 *self = match rule.algorithm() {
                     Algorithm::SlidingWindow | Algorithm::SlidingLog => {
                         Self::Sliding(Sliding::default())
                     }
                     Algorithm::TokenBucket => Self::TokenBucket(TokenBucket::default()),
+                    Algorithm::FixedWindow if rule.calendar().is_some() => {
+                        Self::Calendar(FixedWindow::default())
+                    }
                     Algorithm::FixedWindow => Self::FixedWindow(FixedWindow::default()),
                     Algorithm::Concurrent => Self::Slots(Box::default()),
                 };

@@ -130,6 +130,11 @@ impl Terms {
         &self.name
     }
 
+    /// Stands for the limit's name, whatever its plan or rule. Stored format.
+    pub fn tag(&self) -> u32 {
+        self.scopes[Part::Ban as usize].salt as u32
+    }
+
     pub fn rule(&self) -> &Rule {
         &self.rule
     }

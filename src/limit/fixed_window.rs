@@ -6,7 +6,9 @@ use crate::clock::{Micros, Span};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct FixedWindow {
+    /// Steady time, like the time of a refund.
     opened: Micros,
+    /// Under a calendar, a time of day.
     closes: Micros,
     used: u64,
 }

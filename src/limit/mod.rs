@@ -11,6 +11,7 @@ mod rule;
 mod sliding;
 mod slots;
 mod token_bucket;
+mod unconfirmed;
 mod verbs;
 mod verdict;
 

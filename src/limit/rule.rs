@@ -3,7 +3,7 @@
 use jiff::tz::TimeZone;
 
 use super::Calendar;
-use crate::clock::Span;
+use crate::clock::{Micros, Now, Span};
 use crate::units::Rate;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -101,6 +101,11 @@ impl Rule {
 
     pub fn calendar(&self) -> Option<&Calendar> {
         self.calendar.as_ref()
+    }
+
+    /// The time that its budgets go by. Only a calendar follows the time of day.
+    pub(super) fn time(&self, now: Now) -> Micros {
+        if self.calendar.is_some() { now.time_of_day } else { now.steady }
     }
 
     pub fn algorithm(&self) -> Algorithm {

@@ -2,7 +2,7 @@
 
 use super::budget::{Units, Usage};
 use super::{Algorithm, Budget, Charge, Op, Outcome, Part, Rule, Verb, Verdict, Verdicts};
-use crate::clock::{Micros, Span};
+use crate::clock::{Micros, Now, Span};
 use crate::units::Rate;
 
 /// Debt stops here, which keeps every sum where Lua is exact.
@@ -14,7 +14,7 @@ pub trait Ledger {
     fn with<T>(&mut self, charge: &Charge, part: Part, f: impl FnOnce(&mut Budget) -> T) -> T;
 }
 
-pub fn apply(op: &Op, ledger: &mut impl Ledger, now: Micros) -> Verdicts {
+pub fn apply(op: &Op, ledger: &mut impl Ledger, now: Now) -> Verdicts {
     let mut step = Step { op, ledger, now };
     let each: fn(&mut Step<'_, _>, &Charge) = match op.verb {
         Verb::Admit => return step.admit(),
@@ -31,7 +31,8 @@ pub fn apply(op: &Op, ledger: &mut impl Ledger, now: Micros) -> Verdicts {
 }
 
 /// What `usage` says to a charge of `cost`, bans aside.
-fn judge(usage: &dyn Usage, cost: u64, rule: &Rule, now: Micros) -> Verdict {
+fn judge(usage: &dyn Usage, cost: u64, rule: &Rule, moment: Now) -> Verdict {
+    let now = rule.time(moment);
     let (used, capacity) = (usage.used(rule, now), rule.capacity());
     let reset = match used.min(capacity).checked_sub(1) {
         Some(level) => usage.wait_for(level, rule, now),
@@ -42,13 +43,14 @@ fn judge(usage: &dyn Usage, cost: u64, rule: &Rule, now: Micros) -> Verdict {
         Some(level) => (Outcome::Exhausted, Some(usage.wait_for(level, rule, now))),
         None => (Outcome::Exhausted, None),
     };
-    Verdict { outcome, remaining: capacity.saturating_sub(used), reset, retry, at: now }
+    let Now { steady: at, time_of_day } = moment;
+    Verdict { outcome, remaining: capacity.saturating_sub(used), reset, retry, at, time_of_day }
 }
 
-struct Step<'a, L> {
+pub(super) struct Step<'a, L> {
     op: &'a Op,
-    ledger: &'a mut L,
-    now: Micros,
+    pub ledger: &'a mut L,
+    pub now: Now,
 }
 
 impl<L: Ledger> Step<'_, L> {
@@ -77,13 +79,14 @@ impl<L: Ledger> Step<'_, L> {
         if charge.cost == 0 || self.banned_for(charge) > Span::ZERO {
             return None;
         }
-        let (units, rule, now) = (self.units(charge, self.now), charge.terms.rule(), self.now);
+        let (rule, moment) = (charge.terms.rule(), self.now);
+        let (units, now) = (self.units(charge, moment.steady), rule.time(moment));
         self.ledger.with(charge, Part::Usage, |budget| {
             let used = budget.usage(rule, now).used(rule, now);
             (used.saturating_add(units.count) <= rule.capacity()).then(|| {
                 budget.change(rule, now, |usage| {
                     usage.take(units, rule, now);
-                    judge(usage, 0, rule, now)
+                    judge(usage, 0, rule, moment)
                 })
             })
         })
@@ -92,7 +95,7 @@ impl<L: Ledger> Step<'_, L> {
     fn check(&mut self, charge: &Charge) -> Verdict {
         let (rule, now) = (charge.terms.rule(), self.now);
         let mut verdict = self.ledger.with(charge, Part::Usage, |budget| {
-            judge(budget.usage(rule, now), charge.cost, rule, now)
+            judge(budget.usage(rule, rule.time(now)), charge.cost, rule, now)
         });
         if verdict.retry.is_some() && self.only_held(charge) {
             verdict = verdict.busy();
@@ -107,22 +110,29 @@ impl<L: Ledger> Step<'_, L> {
     fn only_held(&mut self, charge: &Charge) -> bool {
         let terms = &charge.terms;
         terms.rule().algorithm() == Algorithm::Concurrent
-            || (terms.counts() && self.fits(charge, Part::Counted))
+            || (terms.counts() && self.fits(charge, Part::Counted) && self.may_be_in_flight(charge))
     }
 
     fn spend(&mut self, charge: &Charge) {
-        self.book(charge, Part::Usage, self.now, MAX_USED);
+        self.book(charge, Part::Usage, self.now.steady, MAX_USED);
     }
 
     fn refund(&mut self, charge: &Charge) {
-        let (units, rule, now) = (self.units(charge, self.op.at), charge.terms.rule(), self.now);
+        let rule = charge.terms.rule();
+        let (units, now) = (self.units(charge, self.op.at), rule.time(self.now));
         self.change(charge, Part::Usage, |usage| usage.give_back(units, rule, now));
+        if charge.terms.counts() {
+            self.forget_unconfirmed(charge);
+        }
     }
 
     fn count(&mut self, charge: &Charge) {
         self.book(charge, Part::Counted, self.op.at, MAX_USED);
-        if !self.fits(charge, Part::Counted) && !self.fits(charge, Part::Usage) {
-            self.ban(charge);
+        self.forget_unconfirmed(charge);
+        match (self.fits(charge, Part::Usage), self.fits(charge, Part::Counted)) {
+            (true, _) => {}
+            (false, true) => self.note_unconfirmed(charge, true),
+            (false, false) => self.ban(charge),
         }
     }
 
@@ -132,7 +142,7 @@ impl<L: Ledger> Step<'_, L> {
 
     fn ban(&mut self, charge: &Charge) {
         if let Some(span) = charge.terms.ban.filter(|_| self.banned_for(charge) == Span::ZERO) {
-            let end = self.now + span;
+            let end = self.now.steady + span;
             self.ledger.with(charge, Part::Ban, |ban| ban.ban_until(end));
         }
     }
@@ -145,31 +155,35 @@ impl<L: Ledger> Step<'_, L> {
 
     /// Takes the cost as used at `at`, as far as the usage stays within `ceiling`.
     fn book(&mut self, charge: &Charge, part: Part, at: Micros, ceiling: u64) {
-        let (rule, now) = (charge.terms.rule(), self.now);
-        let mut units = self.units(charge, at.min(now));
+        let (rule, steady) = (charge.terms.rule(), self.now.steady);
+        let (mut units, now) = (self.units(charge, at.min(steady)), rule.time(self.now));
         self.change(charge, part, |usage| {
             units.count = units.count.min(ceiling.saturating_sub(usage.used(rule, now)));
-            if units.count > 0 && units.at + rule.rate().period > now {
+            if units.count > 0 && units.at + rule.rate().period > steady {
                 usage.take(units, rule, now);
             }
         });
     }
 
     fn fits(&mut self, charge: &Charge, part: Part) -> bool {
-        let (rule, now) = (charge.terms.rule(), self.now);
-        let used = self.ledger.with(charge, part, |budget| budget.usage(rule, now).used(rule, now));
-        used.saturating_add(charge.cost) <= rule.capacity()
+        self.used(charge, part).saturating_add(charge.cost) <= charge.terms.rule().capacity()
+    }
+
+    pub fn used(&mut self, charge: &Charge, part: Part) -> u64 {
+        let rule = charge.terms.rule();
+        let now = rule.time(self.now);
+        self.ledger.with(charge, part, |budget| budget.usage(rule, now).used(rule, now))
     }
 
     fn banned_for(&mut self, charge: &Charge) -> Span {
         match charge.terms.ban {
-            Some(_) => self.ledger.with(charge, Part::Ban, |ban| ban.expires()) - self.now,
+            Some(_) => self.ledger.with(charge, Part::Ban, |ban| ban.ban_end()) - self.now.steady,
             None => Span::ZERO,
         }
     }
 
     fn change<T>(&mut self, charge: &Charge, part: Part, f: impl FnOnce(&mut dyn Usage) -> T) -> T {
-        let now = self.now;
+        let now = charge.terms.rule().time(self.now);
         self.ledger.with(charge, part, |budget| budget.change(charge.terms.rule(), now, f))
     }
 

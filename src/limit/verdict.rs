@@ -24,8 +24,10 @@ pub struct Verdict {
     pub reset: Span,
     /// Until a refused charge fits. `None` if it was allowed, or if waiting cannot help.
     pub retry: Option<Span>,
-    /// When this was decided, by the store's clock.
+    /// When this was decided, by the store's clock. The memory store's is the steady one.
     pub at: Micros,
+    /// The same moment, to show to people.
+    pub time_of_day: Micros,
 }
 
 impl Verdict {
@@ -50,14 +52,15 @@ impl Verdict {
             reset: if self.remaining == 0 { left.max(self.reset) } else { left },
             retry: (charge.cost <= charge.terms.rule().capacity())
                 .then(|| left.max(self.retry.unwrap_or_default())),
-            at: self.at,
+            ..self
         }
     }
 
     /// This verdict as it reads `elapsed` later, if nothing was charged or freed meanwhile.
     pub fn aged(self, elapsed: Span) -> Self {
         let retry = self.retry.map(|retry| retry - elapsed);
-        Self { reset: self.reset - elapsed, retry, at: self.at + elapsed, ..self }
+        let (at, time_of_day) = (self.at + elapsed, self.time_of_day + elapsed);
+        Self { reset: self.reset - elapsed, retry, at, time_of_day, ..self }
     }
 }
 

@@ -78,7 +78,7 @@ impl<'a> Standing<'a> {
     }
 
     pub fn reset_unix_time(&self) -> u64 {
-        (self.verdict.at + self.reset() - Micros(0)).ceil_secs()
+        (self.verdict.time_of_day + self.reset() - Micros(0)).ceil_secs()
     }
 
     fn own_names(&self) -> Option<&'a Triple> {

@@ -1,87 +1,121 @@
 //! Budgets in this process's memory, up to a bound.
 
+mod eviction;
+mod shard;
+
 use std::hash::BuildHasher;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::quality::RandomState;
-use hashbrown::HashMap;
 use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 
-use crate::clock::{Clock, Micros};
-use crate::limit::{self, Budget, Charge, Ledger, Op, Part, Verdicts};
+use self::eviction::Dropped;
+use self::shard::{Shard, Visit};
+use crate::clock::{Clock, Now, Span};
+use crate::limit::{self, Budget, Charge, Ledger, Op, Part, Verb, Verdicts};
+use crate::metrics::Pace;
 
 const MAX_SHARDS: usize = 64;
 /// Smaller shards would fill unevenly, and drop budgets while others have room.
 const MIN_SHARD_SIZE: usize = 8_192;
-const FIRST_SWEEP: usize = 256;
+/// How long the store counts as full after it has dropped a budget.
+const FULL_FOR: Span = Span::secs(60);
 
 #[derive(Debug)]
 pub struct MemoryStore {
     shards: Box<[Mutex<Shard>]>,
     /// Seeded, so that nobody can aim identities at one shard.
     spread: RandomState,
+    max_budgets: usize,
+    dropped: AtomicU64,
+    full_until: AtomicU64,
+    pace: Pace,
     clock: Clock,
-}
-
-#[derive(Debug)]
-struct Shard {
-    entries: HashMap<u128, Entry>,
-    capacity: usize,
-    sweep_at: usize,
-    turn: u64,
-}
-
-#[derive(Debug)]
-struct Entry {
-    budget: Budget,
-    /// The shard's turn when this was last asked for.
-    touched: u64,
 }
 
 impl MemoryStore {
     pub fn new(max_budgets: usize, clock: Clock) -> Self {
         let count = (max_budgets / MIN_SHARD_SIZE).clamp(1, MAX_SHARDS);
         let capacity = max_budgets.div_ceil(count).max(1);
-        let shard = || Shard {
-            entries: HashMap::new(),
-            capacity,
-            sweep_at: FIRST_SWEEP.min(capacity),
-            turn: 0,
-        };
-        let shards = (0..count).map(|_| Mutex::new(shard())).collect();
-        Self { shards, spread: RandomState::default(), clock }
+        Self {
+            shards: (0..count).map(|_| Mutex::new(Shard::new(capacity))).collect(),
+            spread: RandomState::default(),
+            max_budgets,
+            dropped: AtomicU64::new(0),
+            full_until: AtomicU64::new(0),
+            pace: Pace::default(),
+            clock,
+        }
     }
 
+    /// Decides by steady time, but for calendars. [`Op::at`] and each verdict's `at` are steady.
     pub fn run(&self, op: &Op) -> Verdicts {
         let mut wanted = SmallVec::<[usize; 4]>::new();
-        for shard in op.charges.iter().map(|charge| self.shard_of(charge)) {
-            // Everybody locks in the same order.
-            if let Err(place) = wanted.binary_search(&shard) {
-                wanted.insert(place, shard);
+        for charge in &op.charges {
+            for &part in charge.terms.parts() {
+                let shard = self.shard_of(charge.id(part));
+                // Everybody locks in the same order.
+                if let Err(place) = wanted.binary_search(&shard) {
+                    wanted.insert(place, shard);
+                }
             }
         }
-        let mut locked = Locked { store: self, shards: SmallVec::new(), now: Micros(0) };
-        for &index in &wanted {
-            locked.shards.push((index, self.shards[index].lock()));
-        }
+        let shards = wanted.iter().map(|&index| (index, self.shards[index].lock())).collect();
         // Read under the locks, so that each budget sees time move forward.
-        let now = self.clock.now();
-        locked.now = now;
-        limit::apply(op, &mut locked, now)
+        let now = self.clock.read();
+        let visit = Visit { now, is_request: op.verb == Verb::Admit, dropped: None };
+        let mut locked = Locked { store: self, shards, visit };
+        locked.shards.iter_mut().for_each(|(_, shard)| shard.next_turn());
+        let verdicts = limit::apply(op, &mut locked, now);
+        drop(locked.shards);
+        if let Some(dropped) = locked.visit.dropped {
+            self.report(&dropped, now);
+        }
+        verdicts
     }
 
     /// Drops the record with this [`Charge::id`].
     pub fn forget(&self, id: u128) {
-        self.shards.iter().for_each(|shard| drop(shard.lock().entries.remove(&id)));
+        self.shards[self.shard_of(id)].lock().forget(id);
     }
 
     /// How many budgets are held, expired ones included until their room is needed.
     pub fn budgets(&self) -> usize {
-        self.shards.iter().map(|shard| shard.lock().entries.len()).sum()
+        self.shards.iter().map(|shard| shard.lock().len()).sum()
     }
 
-    fn shard_of(&self, charge: &Charge) -> usize {
-        let hash = self.spread.hash_one(charge.id(Part::Usage)) >> 32;
+    pub fn max_budgets(&self) -> usize {
+        self.max_budgets
+    }
+
+    /// How many budgets have been dropped for lack of room before they expired.
+    pub fn dropped(&self) -> u64 {
+        self.dropped.load(Relaxed)
+    }
+
+    /// Whether a budget was dropped for lack of room in the last minute.
+    pub fn is_full(&self) -> bool {
+        self.clock.steady().0 < self.full_until.load(Relaxed)
+    }
+
+    #[cold]
+    fn report(&self, dropped: &Dropped, now: Now) {
+        let total = self.dropped.fetch_add(dropped.count, Relaxed) + dropped.count;
+        self.full_until.store((now.steady + FULL_FOR).0, Relaxed);
+        self.pace.log(now.steady, |_| {
+            tracing::warn!(
+                limit = dropped.limit.as_deref(),
+                max_budgets = self.max_budgets,
+                dropped = total,
+                "the memory store is full, so this limit's newest clients displace each other"
+            );
+        });
+    }
+
+    fn shard_of(&self, id: u128) -> usize {
+        let hash = self.spread.hash_one(id) >> 32;
         ((hash * self.shards.len() as u64) >> 32) as usize
     }
 }
@@ -90,7 +124,7 @@ impl MemoryStore {
 struct Locked<'a> {
     store: &'a MemoryStore,
     shards: SmallVec<[(usize, MutexGuard<'a, Shard>); 4]>,
-    now: Micros,
+    visit: Visit,
 }
 
 impl Ledger for Locked<'_> {
@@ -98,61 +132,14 @@ impl Ledger for Locked<'_> {
         let place = match self.shards.len() {
             1 => 0,
             _ => {
-                let wanted = self.store.shard_of(charge);
-                self.shards.partition_point(|(index, _)| *index < wanted)
+                let wanted = self.store.shard_of(charge.id(part));
+                self.shards.iter().position(|(index, _)| *index == wanted).unwrap_or(usize::MAX)
             }
         };
-        self.shards[place].1.with(charge.id(part), self.now, f)
-    }
-}
-
-impl Shard {
-    fn with<T>(&mut self, id: u128, now: Micros, f: impl FnOnce(&mut Budget) -> T) -> T {
-        self.turn += 1;
-        if let Some(entry) = self.entries.get_mut(&id) {
-            entry.touched = self.turn;
-            return f(&mut entry.budget);
-        }
-        let mut budget = Budget::default();
-        let result = f(&mut budget);
-        if budget.expires() > now {
-            if self.entries.len() >= self.sweep_at {
-                self.make_room(now);
-            }
-            self.entries.insert(id, Entry { budget, touched: self.turn });
-        }
-        result
-    }
-
-    /// Frees a sixteenth at a time, so that the pass costs each new budget a constant share.
-    fn make_room(&mut self, now: Micros) {
-        self.entries.retain(|_, entry| entry.budget.expires() > now);
-        let step = self.capacity.div_ceil(16);
-        let excess = (self.entries.len() + step).saturating_sub(self.capacity);
-        if excess > 0 {
-            self.evict(excess, now);
-        }
-        self.sweep_at = (self.entries.len() * 2).max(FIRST_SWEEP).min(self.capacity);
-    }
-
-    /// Drops the longest idle, and precious ones last. The very newest go later still: in a store
-    /// full of precious budgets, new clients would push each other out and never be limited.
-    fn evict(&mut self, count: usize, now: Micros) {
-        let mut ranks: Vec<(bool, u64, u128)> = (self.entries.iter())
-            .map(|(id, entry)| (entry.budget.is_precious(now), entry.touched, *id))
-            .collect();
-        let newest = (self.capacity / 16).max(2);
-        let older = ranks.len().saturating_sub(newest).max(count);
-        if older < ranks.len() {
-            ranks.select_nth_unstable_by_key(older, |(_, touched, _)| *touched);
-            ranks.truncate(older);
-        }
-        if count < ranks.len() {
-            ranks.select_nth_unstable(count);
-            ranks.truncate(count);
-        }
-        for (_, _, id) in ranks {
-            self.entries.remove(&id);
+        match self.shards.get_mut(place) {
+            Some((_, shard)) => shard.with(charge, part, &mut self.visit, f),
+            // A part that this limit does not keep.
+            None => f(&mut Budget::default()),
         }
     }
 }

@@ -4,18 +4,17 @@ mod table;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 
 pub(super) use self::table::Table;
 pub use self::table::{Entry, InForce};
-use crate::clock::{Clock, Micros, Span};
+use crate::clock::{Clock, Span};
 use crate::policy::Who;
 
 pub const MAX_OVERRIDES: usize = 250_000;
 /// How long gateways have to hear of a lift or a reset.
 const NEWS: Span = Span::secs(600);
-const MAX_UNHEARD_RESETS: usize = 65_536;
 
 /// Something that an operator has done. Stored format, as JSON.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -72,13 +71,12 @@ pub struct Overrides {
     table: RwLock<Table>,
     /// Read by every request, which the lock would slow down.
     has_any: AtomicBool,
-    resets: Mutex<Vec<u128>>,
     pub(super) clock: Clock,
 }
 
 impl Overrides {
     pub fn new(clock: Clock) -> Self {
-        Self { table: RwLock::default(), has_any: false.into(), resets: Mutex::default(), clock }
+        Self { table: RwLock::default(), has_any: false.into(), clock }
     }
 
     /// `None` if there are none. It holds off changes, so keep it for a moment only.
@@ -89,31 +87,20 @@ impl Overrides {
 
     /// Lets go of some of those that have ended. They have had no effect since.
     pub fn sweep(&self) {
-        let now = self.clock.now();
+        let now = self.clock.steady();
         if self.has_any.load(Ordering::Acquire) && self.table.read().has_ended(now) {
             self.change(|table| table.sweep(now));
         }
     }
 
-    /// The records that any gateway has reset since this was last asked.
-    pub fn take_resets(&self) -> Vec<u128> {
-        std::mem::take(&mut self.resets.lock())
-    }
-
-    pub(super) fn note_reset(&self, ids: Vec<u128>) {
-        let mut resets = self.resets.lock();
-        let room = MAX_UNHEARD_RESETS.saturating_sub(resets.len());
-        resets.extend(ids.into_iter().take(room));
-    }
-
     /// For a store that is this process alone.
     pub fn keep(&self, order: Order, lasts: Option<Span>) -> Result<(), OrderError> {
-        let until: Option<Micros> = lasts.map(|lasts| self.clock.now() + lasts);
+        let ends = lasts.map(|lasts| self.clock.steady() + lasts);
         self.change(|table| {
             if table.len() >= MAX_OVERRIDES && !order.lifts() && !matches!(order, Order::Reset(_)) {
                 return Err(OrderError::Full);
             }
-            table.apply(order, until.map(|until| (until, until)));
+            table.put(order, None, ends);
             Ok(())
         })
     }

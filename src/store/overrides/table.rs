@@ -20,9 +20,9 @@ pub struct Entry {
     pub who: Who,
     /// `None` is a ban.
     pub plan: Option<Box<str>>,
-    /// By the store's clock.
+    /// By Redis's clock, if Redis keeps it.
     pub until: Option<Micros>,
-    /// The same moment by ours.
+    /// By our steady clock.
     ends: Option<Micros>,
     serial: u64,
 }
@@ -45,6 +45,11 @@ impl Entry {
         if self.plan.is_some() { Kind::Plan } else { Kind::Ban }
     }
 
+    /// When it ends, to show to people.
+    pub fn time_of_day_at_end(&self, clock: &Clock) -> Option<Micros> {
+        self.until.or_else(|| Some(clock.now() + (self.ends? - clock.steady())))
+    }
+
     fn precedence(&self) -> Precedence {
         let shape = self.who.shape();
         (Reverse(shape.len()), shape.iter().any(|name| &**name == "ip"), shape)
@@ -56,8 +61,13 @@ impl Table {
         self.entries.len()
     }
 
-    /// `end` is by the store's clock, and by ours.
+    /// `end` is by the store's clock, and by our steady one.
     pub fn apply(&mut self, order: Order, end: Option<(Micros, Micros)>) {
+        let (until, ends) = end.unzip();
+        self.put(order, until, ends);
+    }
+
+    pub(super) fn put(&mut self, order: Order, until: Option<Micros>, ends: Option<Micros>) {
         let (who, plan) = match order {
             Order::Ban(who) => (who, None),
             Order::Plan(who, plan) => (who, Some(plan)),
@@ -66,7 +76,6 @@ impl Table {
             Order::Reset(_) => return,
         };
         self.serial += 1;
-        let (until, ends) = end.unzip();
         let entry = Arc::new(Entry { who, plan, until, ends, serial: self.serial });
         let key = (entry.kind(), entry.who.key());
         self.remove(key);
@@ -120,7 +129,7 @@ impl<'a> InForce<'a> {
     }
 
     pub fn total(&self) -> usize {
-        self.table.len() - self.table.by_end.range(..=(self.clock.now(), u64::MAX)).count()
+        self.table.len() - self.table.by_end.range(..=(self.clock.steady(), u64::MAX)).count()
     }
 
     pub fn newest_first(&self) -> impl Iterator<Item = &Arc<Entry>> {
@@ -128,7 +137,7 @@ impl<'a> InForce<'a> {
     }
 
     fn holds(&self, entry: &Entry) -> bool {
-        entry.ends.is_none_or(|ends| self.clock.now() < ends)
+        entry.ends.is_none_or(|ends| self.clock.steady() < ends)
     }
 }
 

@@ -246,6 +246,7 @@ impl<'a> Reply<'a> {
             reset: Span::micros(reset as u64),
             retry: (retry >= 0.0).then(|| Span::micros(retry as u64)),
             at: self.now,
+            time_of_day: self.now,
         })
     }
 }

@@ -26,12 +26,14 @@ macro_rules! on_every_store {
 
 mod algorithms;
 mod calendar;
+mod clock_steps;
 mod counting;
 mod full_memory;
 mod reserves;
 mod rig;
 mod slots;
 mod topologies;
+mod unconfirmed;
 mod waiting;
 
 pub use rig::*;
