@@ -9,7 +9,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-Reader, Writer = asyncio.StreamReader, asyncio.StreamWriter
+Reader = asyncio.StreamReader
+Writer = asyncio.StreamWriter
 
 
 async def pipe(source: Reader, sink: Writer, delay: float, edit: Callable[[bytes], bytes]) -> None:
@@ -30,7 +31,8 @@ async def main(millis: int, ports: dict[int, int]) -> None:
         try:
             answers, questions = await asyncio.open_connection("127.0.0.1", target)
         except OSError:
-            return writer.close()
+            writer.close()
+            return
         back = pipe(answers, writer, millis / 1e3, readdress)
         await asyncio.gather(pipe(reader, questions, 0, bytes), back)
 
