@@ -76,6 +76,11 @@ impl Scenario {
         };
         scenario.requests = (0..REQUESTS).map(|_| scenario.request(rng)).collect();
         scenario.strikes = (0..rng.usize(1..6)).flat_map(|_| scenario.strikes(rng)).collect();
+        // Often one shard alone fails, so that the others must stay exact.
+        if rng.bool() {
+            let shard = Some(rng.usize(..scenario.shards()));
+            scenario.strikes.iter_mut().for_each(|strike| strike.shard = shard);
+        }
         scenario
     }
 
