@@ -132,6 +132,17 @@ async fn what_redis_granted_to_a_request_that_timed_out_is_handed_back() {
 }
 
 #[tokio::test]
+async fn an_op_that_redis_always_refuses_is_given_up() {
+    let redis = Redis::start();
+    let engine = engine(redis.settings(), PATIENCE).await;
+    let mut held = admit(&engine, &[&reserve(40)]).await.unwrap();
+    redis.query::<()>(&["ACL", "SETUSER", "default", "resetkeys", "~*@*", "~*:api:*"]);
+    held.settle(|_| Reserved::Cost(5));
+    let api = charge(&limit(SlidingWindow, "20/day"), "alice", 1);
+    assert_eq!(remaining(&engine, &api).await, 20);
+}
+
+#[tokio::test]
 async fn only_a_dead_shards_charges_fall_back() {
     let mut cluster = Cluster::start().await;
     let engine = engine(cluster.settings(3), PATIENCE).await;

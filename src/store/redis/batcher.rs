@@ -202,7 +202,15 @@ impl<'a> Batcher<'a> {
                 self.skipping_since = None;
             }
             Answer::Batch(Err(fault)) if fault.lost_the_script() => return Ok(Some(sent)),
-            Answer::Batch(Err(fault)) => return Err(fault),
+            Answer::Batch(Err(fault)) => {
+                if matches!(fault, Fault::Failed(_))
+                    && !fault.ran_nothing()
+                    && let Some(batch) = self.backlog.unacknowledged.front_mut()
+                {
+                    batch.jobs.iter_mut().for_each(|job| job.errors += 1);
+                }
+                return Err(fault);
+            }
         }
         self.has_served = true;
         Ok(None)

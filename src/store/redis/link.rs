@@ -12,6 +12,8 @@ use crate::store::Unavailable;
 
 /// Far more than there can be requests in flight.
 const MAX_QUEUED: usize = 1 << 22;
+/// An op that makes the script fail would otherwise keep its shard unavailable for good.
+const MAX_ERRORS: u8 = 3;
 
 #[derive(Debug)]
 pub(super) struct Link {
@@ -34,6 +36,8 @@ pub(super) struct Status {
 pub(super) struct Job {
     pub op: Op,
     caller: Caller,
+    /// How often Redis has answered its batch with an error that names no passing cause.
+    pub errors: u8,
 }
 
 #[derive(Debug)]
@@ -68,13 +72,13 @@ impl Link {
             return Err(Unavailable);
         }
         let (reply, verdicts) = oneshot::channel();
-        let _ = self.queue.try_send(Job { op: op.clone(), caller: Caller::Waiting(reply) });
+        let _ = self.queue.try_send(Job::new(op.clone(), Caller::Waiting(reply)));
         let mut pending = Pending { link: self, op, verdicts };
         (&mut pending.verdicts).await.map_err(|_| Unavailable)
     }
 
     pub fn enqueue(&self, op: Op) {
-        let _ = self.queue.try_send(Job { op, caller: Caller::Nobody });
+        let _ = self.queue.try_send(Job::new(op, Caller::Nobody));
     }
 
     /// Ops run in order, so an empty one is answered after all before it.
@@ -118,9 +122,14 @@ impl Status {
 }
 
 impl Job {
+    fn new(op: Op, caller: Caller) -> Self {
+        Self { op, caller, errors: 0 }
+    }
+
     /// Whether it should still be sent.
     pub fn is_wanted(&self) -> bool {
         match &self.caller {
+            _ if self.errors >= MAX_ERRORS => false,
             Caller::Nobody => true,
             Caller::Waiting(reply) => !reply.is_closed(),
             Caller::Gone => false,
@@ -142,7 +151,7 @@ impl Job {
             Caller::Gone => Some(verdicts),
         };
         if let Some(verdicts) = unread {
-            undo.extend(refunds(&self.op, &verdicts).map(|op| Self { op, caller: Caller::Nobody }));
+            undo.extend(refunds(&self.op, &verdicts).map(|op| Self::new(op, Caller::Nobody)));
         }
     }
 }
