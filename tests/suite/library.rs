@@ -144,17 +144,15 @@ async fn a_request_needs_a_peer_only_where_the_policy_needs_an_address() {
 async fn another_servers_service_gets_grpc_refusals() {
     let limiter = Limiter::from_yaml(BY_ADDRESS).await.unwrap();
     // Spelt out, since inferring the request's type through the layers takes the compiler minutes.
-    let answer = async |_: http::Request<tollgate::identity::ReadAhead<Body>>| {
-        Ok::<_, Infallible>(Response::new(Empty::<Bytes>::new()))
+    let answer = |_: http::Request<tollgate::identity::ReadAhead<Body>>| {
+        std::future::ready(Ok::<_, Infallible>(Response::new(Empty::<Bytes>::new())))
     };
     let limiter = limiter.peer_from(|request| request.get::<SocketAddr>().copied());
     let service = limiter.layer(service_fn(answer));
     for (host, status) in [(1, None), (1, None), (1, Some("8")), (2, None)] {
         let call = http::Request::post("/a.B/C").header("content-type", "application/grpc");
         let call = call.extension(SocketAddr::from(([127, 0, 0, host], 1)));
-        let call = call.body(Body::empty()).unwrap();
-        let reply =
-            ServiceExt::<http::Request<Body>>::oneshot(service.clone(), call).await.unwrap();
+        let reply = service.clone().oneshot(call.body(Body::empty()).unwrap()).await.unwrap();
         assert_eq!(reply.headers().get("grpc-status").map(|code| code.to_str().unwrap()), status);
     }
 }
