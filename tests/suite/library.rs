@@ -15,7 +15,8 @@ use jsonwebtoken::{EncodingKey, Header};
 use serde_json::json;
 use tokio::net::TcpListener;
 use tollgate::{Limiter, Peer, Verified};
-use tower::{Layer, ServiceExt, service_fn};
+use tower::util::Oneshot;
+use tower::{Layer, Service, ServiceExt, service_fn};
 
 use crate::support::{Call, Gateway, Redis, Upstream, eventually, get, post};
 
@@ -143,7 +144,13 @@ async fn a_request_needs_a_peer_only_where_the_policy_needs_an_address() {
 #[tokio::test]
 async fn another_servers_service_gets_grpc_refusals() {
     let limiter = Limiter::from_yaml(BY_ADDRESS).await.unwrap();
-    // Spelt out, since inferring the request's type through the layers takes the compiler minutes.
+    // Both spell out the request's type. Inferring it through the layers takes the compiler minutes.
+    fn send<S: Service<http::Request<Body>>>(
+        service: S,
+        call: http::Request<Body>,
+    ) -> Oneshot<S, http::Request<Body>> {
+        service.oneshot(call)
+    }
     let answer = |_: http::Request<tollgate::identity::ReadAhead<Body>>| {
         std::future::ready(Ok::<_, Infallible>(Response::new(Empty::<Bytes>::new())))
     };
@@ -152,7 +159,7 @@ async fn another_servers_service_gets_grpc_refusals() {
     for (host, status) in [(1, None), (1, None), (1, Some("8")), (2, None)] {
         let call = http::Request::post("/a.B/C").header("content-type", "application/grpc");
         let call = call.extension(SocketAddr::from(([127, 0, 0, host], 1)));
-        let reply = service.clone().oneshot(call.body(Body::empty()).unwrap()).await.unwrap();
+        let reply = send(service.clone(), call.body(Body::empty()).unwrap()).await.unwrap();
         assert_eq!(reply.headers().get("grpc-status").map(|code| code.to_str().unwrap()), status);
     }
 }
