@@ -19,7 +19,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::net::tcp::OwnedReadHalf;
 
-pub use self::flow::{Unsent, poll_read_bounded};
+pub use self::flow::{ReadSize, Unsent};
 use self::writer::Writer;
 
 /// Anything larger goes out from where it is, uncopied.

@@ -37,7 +37,7 @@ const PAUSE: Duration = Duration::from_millis(500);
 /// hyper's buffer doubles as a head grows, so one of this size waits outside it until it is whole.
 const LONG_HEAD: usize = 4 << 10;
 /// The most that hyper reads ahead, unless a head may be larger.
-const MAX_BUFFER: usize = 64 << 10;
+const MAX_BUFFER: usize = 256 << 10;
 const MAX_LINGER_BYTES: u64 = 64 << 20;
 const LINGER_TIMEOUT: Duration = Duration::from_secs(10);
 /// Bare, like hyper's own answers to a head that it cannot read.

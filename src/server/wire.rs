@@ -9,7 +9,7 @@ use std::task::{Context, Poll, ready};
 use bytes::{Buf as _, BytesMut};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use crate::tcp::poll_read_bounded;
+use crate::tcp::ReadSize;
 
 trait Transport: AsyncRead + AsyncWrite + Send {}
 
@@ -19,11 +19,16 @@ pub(super) struct Wire {
     /// Reads yield this first.
     ahead: BytesMut,
     transport: Pin<Box<dyn Transport>>,
+    read_size: ReadSize,
 }
 
 impl Wire {
     pub fn new(transport: impl AsyncRead + AsyncWrite + Send + 'static) -> Self {
-        Self { ahead: BytesMut::new(), transport: Box::pin(transport) }
+        Self {
+            ahead: BytesMut::new(),
+            transport: Box::pin(transport),
+            read_size: ReadSize::default(),
+        }
     }
 
     /// What has arrived and is still to be read.
@@ -39,7 +44,9 @@ impl Wire {
         }
     }
 
+    /// Takes back what hyper had read when it gave up its buffers.
     pub fn put_back(&mut self, bytes: &[u8]) {
+        self.read_size = ReadSize::default();
         let later = std::mem::replace(&mut self.ahead, bytes.into());
         self.ahead.extend_from_slice(&later);
     }
@@ -67,7 +74,8 @@ impl AsyncRead for Wire {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         if self.ahead.is_empty() {
-            return poll_read_bounded(&mut self.transport, cx, buffer);
+            let Self { transport, read_size, .. } = &mut *self;
+            return read_size.poll_read(transport, cx, buffer);
         }
         let length = self.ahead.len().min(buffer.remaining());
         buffer.put_slice(&self.ahead[..length]);

@@ -1,7 +1,7 @@
 //! Bounds what the gateway holds of a body whose receiver has stalled.
 //!
-//! Left alone, hyper reads 400 KiB at a time and queues several reads. Here reads are smaller, and
-//! a body is read no further until most of the last read has been sent.
+//! Left alone, hyper reads 400 KiB at a time and queues several reads. Here reads are small until
+//! a connection has moved much, and a body is read no further until most of the last read is sent.
 
 use std::io;
 use std::pin::Pin;
@@ -13,18 +13,44 @@ use bytes::Bytes;
 use futures_util::task::AtomicWaker;
 use http_body::{Body, Frame};
 use tokio::io::{AsyncRead, AsyncReadExt as _, ReadBuf};
+use tokio::sync::{Semaphore, SemaphorePermit};
 
-/// hyper doubles its buffer whenever a read fills it, so this keeps that at 64 KiB.
-const MAX_READ: u64 = 60 << 10;
+/// hyper doubles its buffer whenever a read fills it, so these keep that at 64 or 256 KiB.
+const SMALL_READ: usize = 60 << 10;
+const LARGE_READ: usize = 252 << 10;
+/// About 16 MiB: more than the kernel takes for a receiver that reads nothing.
+const FULL_READS_BEFORE_LARGE: u16 = 280;
 /// Smaller pieces gather up to this, so that they leave in one write.
 const MAX_UNSENT: usize = 32 << 10;
 
-pub fn poll_read_bounded(
-    from: &mut (impl AsyncRead + Unpin),
-    cx: &mut Context<'_>,
-    buffer: &mut ReadBuf<'_>,
-) -> Poll<io::Result<()>> {
-    Pin::new(&mut from.take(MAX_READ)).poll_read(cx, buffer)
+/// Large reads take less CPU for each byte, but so few connections may make them at a time.
+static LARGE_READERS: Semaphore = Semaphore::const_new(64);
+
+/// How much one connection reads at a time.
+#[derive(Debug, Default)]
+pub struct ReadSize {
+    full_reads: u16,
+    large: Option<SemaphorePermit<'static>>,
+}
+
+impl ReadSize {
+    pub fn poll_read(
+        &mut self,
+        from: &mut (impl AsyncRead + Unpin),
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let max = if self.large.is_some() { LARGE_READ } else { SMALL_READ };
+        let mut bounded = from.take(max as u64);
+        ready!(Pin::new(&mut bounded).poll_read(cx, buffer))?;
+        if bounded.limit() == 0 && self.large.is_none() {
+            self.full_reads += 1;
+            if self.full_reads == FULL_READS_BEFORE_LARGE {
+                *self = Self { full_reads: 0, large: LARGE_READERS.try_acquire().ok() };
+            }
+        }
+        Poll::Ready(Ok(()))
+    }
 }
 
 /// The bytes of a body that have been read, and have not reached the kernel.
@@ -70,5 +96,35 @@ impl Unsent {
 
     fn is_full(&self) -> bool {
         self.bytes.load(Acquire) >= MAX_UNSENT
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::task::Waker;
+
+    use super::*;
+
+    /// The size of the read that follows a long transfer.
+    fn after_many_reads(size: &mut ReadSize) -> usize {
+        let (mut space, mut cx) = (vec![0; 1 << 20], Context::from_waker(Waker::noop()));
+        let source = space.clone();
+        let reads = (0..=FULL_READS_BEFORE_LARGE).map(|_| {
+            let mut buffer = ReadBuf::new(&mut space);
+            assert!(size.poll_read(&mut source.as_slice(), &mut cx, &mut buffer).is_ready());
+            buffer.filled().len()
+        });
+        let reads: Vec<_> = reads.collect();
+        assert_eq!(reads[0], SMALL_READ);
+        reads[reads.len() - 1]
+    }
+
+    #[test]
+    fn only_so_many_busy_connections_read_more_at_a_time() {
+        let mut sizes: Vec<_> = (0..65).map(|_| ReadSize::default()).collect();
+        let reads: Vec<_> = sizes.iter_mut().map(after_many_reads).collect();
+        assert_eq!(reads, [[LARGE_READ; 64].as_slice(), &[SMALL_READ]].concat());
+        drop(sizes);
+        assert_eq!(after_many_reads(&mut ReadSize::default()), LARGE_READ);
     }
 }

@@ -10,7 +10,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::{Sleep, sleep};
 
 use super::capacity::Held;
-use crate::tcp::{Unsent, poll_read_bounded};
+use crate::tcp::{ReadSize, Unsent};
 
 pub(super) trait Transport: AsyncRead + AsyncWrite + Send + Unpin {}
 
@@ -23,12 +23,14 @@ pub(super) struct Socket {
     stalled: Option<Pin<Box<Sleep>>>,
     /// Of an HTTP/1.1 upload.
     pub unsent: Arc<Unsent>,
+    read_size: ReadSize,
     _file: Held,
 }
 
 impl Socket {
     pub fn new(stream: Box<dyn Transport>, file: Held, patience: Duration) -> Self {
-        Self { stream, patience, stalled: None, unsent: Arc::default(), _file: file }
+        let (unsent, read_size) = Default::default();
+        Self { stream, patience, stalled: None, unsent, read_size, _file: file }
     }
 
     /// `all` is the result of a write that took everything.
@@ -59,7 +61,8 @@ impl AsyncRead for Socket {
         cx: &mut Context<'_>,
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        match ready!(poll_read_bounded(&mut self.stream, cx, buf)) {
+        let Self { stream, read_size, .. } = &mut *self;
+        match ready!(read_size.poll_read(stream, cx, buf)) {
             // Many servers close without TLS's farewell. HTTP's own framing shows what is cut short.
             Err(error) if error.kind() == ErrorKind::UnexpectedEof => Poll::Ready(Ok(())),
             read => Poll::Ready(read),
