@@ -29,6 +29,9 @@ class Staller:
     """Rises while bodies move."""
     never: asyncio.Event = field(default_factory=asyncio.Event)
 
+    def has_had(self, requests: int) -> bool:
+        return self.requests >= requests
+
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         writer.transport.set_write_buffer_limits(0)
         with suppress(OSError, asyncio.IncompleteReadError, asyncio.CancelledError):

@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from harness import BenchError, frames, report, tollgate
@@ -158,9 +159,12 @@ def open_files(gateway: Server) -> int:
     return len(list(Path(f"/proc/{gateway.process.pid}/fd").iterdir()))
 
 
-def stall(scene: Stage, kind: Kind, upstream: Staller, stack: ExitStack) -> None:
+def stall(scene: Stage, gateway: Server, kind: Kind, upstream: Staller, stack: ExitStack) -> None:
     unsent = {}
-    for _ in range(CLIENTS // kind.streams):
+    for opened in range(CLIENTS // kind.streams):
+        # The upstream is slow to accept while it floods, and a connect may take only 5 s.
+        if kind.arrives and opened % 250 == 0 and not any(unsent.values()):
+            gateway.wait_until("forward", partial(upstream.has_had, opened))
         connection = stack.enter_context(connect(scene, kind))
         unsent[connection] = send(connection, memoryview(kind.says))
     settle(kind, unsent, upstream)
@@ -198,7 +202,7 @@ def measure(bench: Bench, scene: Stage, kind: Kind) -> list[str]:
         log = scene.folder.log("tollgate")
         gateway = stack.enter_context(server(command, scene.gateway_port, MEASURED_CORE, log))
         mib_before, files_before = gateway.rss_mib(), open_files(gateway)
-        stall(scene, kind, upstream, stack)
+        stall(scene, gateway, kind, upstream, stack)
         mib, files = gateway.peak_rss_mib() - mib_before, open_files(gateway) - files_before
         gateway.process.kill()
     max_mib, max_files = documented(kind)

@@ -5,7 +5,7 @@ use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::{accept_async, client_async};
 
 use super::*;
-use crate::support::{Raw, Signal, eventually};
+use crate::support::{Raw, ReservedPort, Signal, eventually};
 
 async fn stop_accepting(gateway: &Gateway) {
     gateway.signal(Signal::TERM);
@@ -115,7 +115,14 @@ async fn a_response_during_drain_delay_says_that_its_connection_closes() {
 async fn busy_clients_lose_no_request_to_a_stop() {
     for drain_delay in ["0s", "200ms"] {
         let upstream = Upstream::echo();
-        let mut gateway = gateway(&upstream, &format!("drain_delay: {drain_delay}"));
+        // So that a client which reconnects late meets no other test's server.
+        let port = ReservedPort::new();
+        let policy = format!(
+            "listen: {}\nupstream: {}\nserver: {{drain_delay: {drain_delay}}}",
+            port.port(),
+            upstream.url()
+        );
+        let mut gateway = Gateway::with_listeners(&policy).start();
         let client = async |_| {
             let mut answered = 0;
             while let Ok(stream) = TcpStream::connect(gateway.address()).await {
