@@ -160,31 +160,36 @@ def open_files(gateway: Server) -> int:
 
 
 def stall(scene: Stage, gateway: Server, kind: Kind, upstream: Staller, stack: ExitStack) -> None:
-    unsent = {}
+    unsent: dict[socket.socket, memoryview] = {}
     for opened in range(CLIENTS // kind.streams):
         # The upstream is slow to accept while it floods, and a connect may take only 5 s.
         if kind.arrives and opened % 250 == 0 and not any(unsent.values()):
             gateway.wait_until("forward", partial(upstream.has_had, opened))
         connection = stack.enter_context(connect(scene, kind))
         unsent[connection] = send(connection, memoryview(kind.says))
-    settle(kind, unsent, upstream)
+    settle(gateway, kind, unsent, upstream)
     if kind.then:
-        settle(kind, dict.fromkeys(unsent, memoryview(kind.then)), upstream)
+        settle(gateway, kind, dict.fromkeys(unsent, memoryview(kind.then)), upstream)
 
 
-def settle(kind: Kind, unsent: dict[socket.socket, memoryview], upstream: Staller) -> None:
+def settle(
+    gateway: Server, kind: Kind, unsent: dict[socket.socket, memoryview], upstream: Staller
+) -> None:
     """Sends what it can, and returns once nothing has moved for a while."""
-    last, quiet_since = None, time.monotonic()
+    last: tuple[int, ...] = ()
+    quiet_since = time.monotonic()
     while (quiet := time.monotonic() - quiet_since) < QUIET_SECONDS or (
         kind.arrives and upstream.requests < CLIENTS
     ):
         if quiet > 30:
             raise BenchError(f"{kind.name}: {upstream.requests} requests reached the upstream")
         unsent = {connection: send(connection, rest) for connection, rest in unsent.items()}
-        now = (sum(map(len, unsent.values())), upstream.requests, upstream.moved)
+        now: tuple[int, ...] = (sum(map(len, unsent.values())), upstream.requests, upstream.moved)
+        # The gateway may still be working through what the kernel has taken for it.
+        now += (open_files(gateway), int(gateway.peak_rss_mib()))
         if now != last:
             last, quiet_since = now, time.monotonic()
-        time.sleep(0.05)
+        time.sleep(0.25)
 
 
 def measure(bench: Bench, scene: Stage, kind: Kind) -> list[str]:
@@ -206,6 +211,8 @@ def measure(bench: Bench, scene: Stage, kind: Kind) -> list[str]:
         mib, files = gateway.peak_rss_mib() - mib_before, open_files(gateway) - files_before
         gateway.process.kill()
     max_mib, max_files = documented(kind)
+    if files < CLIENTS // kind.streams - 1 and not kind.shared:
+        raise BenchError(f"{kind.name}: the gateway holds only {files} connections")
     if mib > max_mib or files > max_files:
         report.paragraph(f"Invalid: {kind.name} is over its documented bound.")
         bench.invalid = True
