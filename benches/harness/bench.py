@@ -23,7 +23,7 @@ Named = TypeVar("Named", bound=HasName)
 
 @dataclass(frozen=True)
 class Sizes:
-    """Of the suites `steady`, `features` and `realistic`."""
+    """Of the suites `steady`, `features`, `realistic` and `state`."""
 
     reloads: int = 100
     transfer_mib: int = 2048
@@ -31,6 +31,8 @@ class Sizes:
     clients: int = 10_000
     table_rows: int = 1_000_000
     networks: int = 100_000
+    kills: int = 100
+    budgets: int = 1_000_000
 
 
 @dataclass

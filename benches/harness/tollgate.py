@@ -46,6 +46,8 @@ def configure(stage: Stage, workload: Workload, policy: Policy) -> list[str]:
     if workload.tls:
         listener["tls"] = {"cert": stage.certificate.cert, "key": stage.certificate.key}
     wiring: Policy = {"listen": [listener], "upstream": f"http://127.0.0.1:{stage.upstream_port}"}
+    # The default store would save to the user's home, and carry usage from one run to the next.
+    wiring["store"] = "memory"
     # Moved into place, since a gateway may be watching the file.
     draft = Path(stage.folder.write("draft.yaml", json.dumps(wiring | policy)))
     return stage.tollgate.command("run", str(draft.replace(draft.with_name("tollgate.yaml"))))

@@ -10,7 +10,6 @@ x-gateway: &gateway
   build: {context: ../.., dockerfile: deploy/Dockerfile}
   environment:
     ADMIN_TOKEN: ${ADMIN_TOKEN:?choose a token for the dashboard and the admin API}
-  volumes: ["./policy:/etc/tollgate:ro"]
   depends_on:
     redis: {condition: service_healthy}
     api: {condition: service_started}
@@ -22,14 +21,17 @@ x-gateway: &gateway
   stop_grace_period: 25s
   restart: unless-stopped
 
+# Each gateway has a volume for its state file, which it uses if you take `store` out of the policy.
 services:
   gateway-1:
     <<: *gateway
     ports: ["127.0.0.1:8081:8080", "127.0.0.1:9091:9090"]
+    volumes: ["./policy:/etc/tollgate:ro", "state-1:/var/lib/tollgate"]
 
   gateway-2:
     <<: *gateway
     ports: ["127.0.0.1:8082:8080", "127.0.0.1:9092:9090"]
+    volumes: ["./policy:/etc/tollgate:ro", "state-2:/var/lib/tollgate"]
 
   redis:
     image: redis:8-alpine
@@ -48,3 +50,5 @@ services:
 
 volumes:
   redis:
+  state-1:
+  state-2:

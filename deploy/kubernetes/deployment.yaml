@@ -24,6 +24,10 @@ spec:
         runAsNonRoot: true
         runAsUser: 65532
         runAsGroup: 65532
+        # So that it can write to a claimed volume.
+        fsGroup: 65532
+        # Otherwise each mount would let the group read the state file.
+        fsGroupChangePolicy: OnRootMismatch
         seccompProfile: {type: RuntimeDefault}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
@@ -69,6 +73,11 @@ spec:
           volumeMounts:
             # The whole folder: a `subPath` mount never sees a change.
             - {name: policy, mountPath: /etc/tollgate, readOnly: true}
+            - {name: state, mountPath: /var/lib/tollgate}
       volumes:
         - name: policy
           configMap: {name: tollgate}
+        # For the state file of a policy without `store`. It outlives a container, but not its pod. To
+        # keep it for good, run one replica with the strategy `Recreate`, and claim a volume here.
+        - name: state
+          emptyDir: {}

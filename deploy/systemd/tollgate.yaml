@@ -1,7 +1,8 @@
 # Goes in /etc/tollgate. Its variables come from /etc/tollgate/environment.
 listen: ":80"
 upstream: http://127.0.0.1:3000
-store: ${REDIS_URL:-memory}
+# Without `store`, quotas and bans are saved in /var/lib/tollgate. To share them among gateways:
+# store: ${REDIS_URL}
 
 admin:
   listen: 127.0.0.1:9090

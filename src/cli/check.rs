@@ -8,7 +8,7 @@ use crate::admin::{algorithm_name, allowance};
 use crate::config::Config;
 use crate::limit::{Algorithm, OnLimit, OnStoreError, Terms};
 use crate::policy::{Limit, LimitId, Missing, Policy, Route, UpstreamId};
-use crate::store::{EmbeddedSettings, StoreSettings};
+use crate::store::{EmbeddedSettings, StateFile, StoreSettings};
 use crate::units::Count;
 
 /// The settings, the limits and the routes, as tables, and then any warnings. Holds no secret.
@@ -36,8 +36,13 @@ pub fn describe(config: &Config) -> String {
 
 fn settings(config: &Config) -> Vec<[String; 2]> {
     let store = match &config.store {
-        StoreSettings::Embedded(EmbeddedSettings { max_budgets }) => {
-            format!("memory, up to {} budgets", Count(*max_budgets as u64))
+        StoreSettings::Embedded(EmbeddedSettings { max_budgets, file }) => {
+            let saved = match file {
+                StateFile::None => "not saved".into(),
+                StateFile::Default(_) => "saved in the default state file".into(),
+                StateFile::Chosen(path) => format!("saved in {}", path.display()),
+            };
+            format!("memory, up to {} budgets, {saved}", Count(*max_budgets as u64))
         }
         StoreSettings::Redis(redis) => format!(
             "{}, database {}, prefix {}, timeout {}",

@@ -13,7 +13,7 @@ pub(super) fn serve(config: Config) -> Result<(), Failure> {
     on_runtime(&config.server.clone(), async {
         // Caught first, since it would otherwise end the process.
         let mut hangups = signal(SignalKind::hangup())?;
-        let server = Server::start(config).await?;
+        let server = Server::start(config.with_default_state_file()).await?;
         let gateway = Arc::clone(server.gateway());
         tokio::spawn(async move {
             while hangups.recv().await.is_some() {

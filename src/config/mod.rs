@@ -28,7 +28,7 @@ pub use stamp::Stamp;
 use crate::identity::{Sources, Trust};
 use crate::metrics::LogTarget;
 use crate::policy::Policy;
-use crate::store::StoreSettings;
+use crate::store::{EmbeddedSettings, Instance, StateFile, StoreSettings};
 use crate::units::Size;
 use crate::upstream::UpstreamSettings;
 use reader::{Mistake, Node, Reader};
@@ -79,6 +79,24 @@ impl std::fmt::Debug for Origin {
 }
 
 impl Config {
+    /// Gives a policy without `store` its state file. Only `tollgate run` does.
+    pub fn with_default_state_file(mut self) -> Self {
+        let policy = self.origin.as_ref().map(|origin| origin.path.clone());
+        let address = self.listen.first().map(|listener| listener.address);
+        if let Some(StateFile::Default(instance)) = self.state_file() {
+            *instance = address.map(|address| Instance { policy, address });
+        }
+        self
+    }
+
+    /// `None` with Redis.
+    pub fn state_file(&mut self) -> Option<&mut StateFile> {
+        match &mut self.store {
+            StoreSettings::Embedded(EmbeddedSettings { file, .. }) => Some(file),
+            StoreSettings::Redis(_) => None,
+        }
+    }
+
     /// A policy needs no upstream to guard an application's own handlers. A proxy needs one.
     pub fn for_proxy(mut self) -> Result<Self, Errors> {
         self.origin.iter_mut().for_each(|origin| origin.for_proxy = true);
@@ -99,7 +117,11 @@ pub fn load(path: &Path, overrides: &Overrides) -> Result<Config, Errors> {
         Ok(yaml) => {
             let origin =
                 Origin { path: path.into(), overrides: overrides.clone(), for_proxy: false };
-            Ok(Config { origin: Some(origin), ..read_text(reader, &yaml, &name, overrides)? })
+            let mut config = read_text(reader, &yaml, &name, overrides)?;
+            if let Some(StateFile::Chosen(file)) = config.state_file() {
+                *file = path.parent().unwrap_or(path).join(&*file);
+            }
+            Ok(Config { origin: Some(origin), ..config })
         }
         Err(error) => {
             let mistake = Mistake::new(Place::File, format!("cannot read the policy: {error}"));

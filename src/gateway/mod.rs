@@ -22,7 +22,7 @@ use crate::identity::jwt::Keys;
 use crate::identity::{Room, Sources, Trust};
 use crate::metrics::{LogTarget, Metrics};
 use crate::policy::Policy;
-use crate::store::{self, StoreSettings};
+use crate::store::{self, StateFile, StoreSettings};
 use crate::upstream::{Upstream, UpstreamSettings};
 
 /// Why a sound policy cannot be put to work.
@@ -173,8 +173,9 @@ impl Gateway {
     /// A gateway that touches nothing outside this process: usage is kept in memory, no file is
     /// watched or written, no upstream is checked and no signing key is fetched.
     pub async fn offline(mut config: Config, clock: Clock) -> Result<Arc<Self>, StartError> {
-        if matches!(config.store, StoreSettings::Redis(_)) {
-            config.store = StoreSettings::default();
+        match config.state_file() {
+            Some(file) => *file = StateFile::None,
+            None => config.store = StoreSettings::default(),
         }
         (config.origin, config.admin, config.access_log) = (None, None, None);
         config.upstreams.iter_mut().for_each(|upstream| upstream.health = None);

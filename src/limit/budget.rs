@@ -1,7 +1,7 @@
 //! One client's record under one limit, whatever its algorithm.
 
 use super::fixed_window::FixedWindow;
-use super::sliding::Sliding;
+use super::sliding::{self, Sliding};
 use super::slots::Slots;
 use super::token_bucket::TokenBucket;
 use super::unconfirmed::Unconfirmed;
@@ -41,13 +41,15 @@ pub(super) struct Units {
 /// What a store keeps under one key.
 #[derive(Clone, Debug, Default)]
 pub struct Budget {
-    record: Record,
-    expires: Micros,
-    precious_until: Micros,
+    pub(super) record: Record,
+    pub(super) expires: Micros,
+    pub(super) precious_until: Micros,
+    /// The uses before this time are as they were last saved. In a new budget, none is.
+    pub(super) changed_from: Micros,
 }
 
 #[derive(Clone, Debug, Default)]
-enum Record {
+pub(super) enum Record {
     /// Nothing yet, or a ban, which is all expiry.
     #[default]
     Bare,
@@ -99,13 +101,18 @@ impl Budget {
         self.record.open(rule, now)
     }
 
-    /// Changes the usage as of `now`.
+    /// Changes the usage as of `now`, by `units`.
     pub(super) fn change<T>(
         &mut self,
+        units: Units,
         rule: &Rule,
         now: Micros,
         change: impl FnOnce(&mut dyn Usage) -> T,
     ) -> T {
+        if units.at < self.changed_from {
+            self.changed_from = sliding::first_altered(units.at, rule);
+        }
+        let listed = self.record.listed_uses();
         let usage = self.record.open(rule, now);
         let result = change(usage);
         self.expires = usage.expires(rule);
@@ -114,11 +121,22 @@ impl Budget {
             Some(level) if usage.used(rule, now) > level => now + usage.wait_for(level, rule, now),
             _ => Micros(0),
         };
+        // A window's list that was full has had all of its slices joined.
+        if listed >= sliding::MAX_USES
+            && rule.algorithm() == Algorithm::SlidingWindow
+            && self.record.listed_uses() + 1 < listed
+        {
+            self.changed_from = Micros(0);
+        }
         result
     }
 }
 
 impl Record {
+    fn listed_uses(&self) -> usize {
+        if let Self::Sliding(list) = self { list.uses.len() } else { 0 }
+    }
+
     fn open(&mut self, rule: &Rule, now: Micros) -> &mut dyn Usage {
         let usage: &mut dyn Usage = match self {
             Self::Sliding(usage) => usage,

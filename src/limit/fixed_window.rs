@@ -7,10 +7,10 @@ use crate::clock::{Micros, Span};
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct FixedWindow {
     /// Steady time, like the time of a refund.
-    opened: Micros,
+    pub opened: Micros,
     /// Under a calendar, a time of day.
-    closes: Micros,
-    used: u64,
+    pub closes: Micros,
+    pub used: u64,
 }
 
 impl Usage for FixedWindow {

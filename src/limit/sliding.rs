@@ -10,20 +10,20 @@ use super::{Algorithm, Rule};
 use crate::clock::{Micros, Span};
 
 /// A window keeps this many uses at most, so amounts up to it need no joining.
-const MAX_USES: usize = 128;
+pub(super) const MAX_USES: usize = 128;
 const SLICES: u64 = 64;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Sliding {
     /// Oldest first, none of them empty.
-    uses: VecDeque<Use>,
-    used: u64,
+    pub uses: VecDeque<Use>,
+    pub used: u64,
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Use {
-    at: Micros,
-    units: u64,
+pub(super) struct Use {
+    pub at: Micros,
+    pub units: u64,
 }
 
 fn is_window(rule: &Rule) -> bool {
@@ -33,6 +33,14 @@ fn is_window(rule: &Rule) -> bool {
 fn same_slice(a: Micros, b: Micros, rule: &Rule) -> bool {
     let slice = rule.rate().period.as_micros() / SLICES;
     a.0 / slice == b.0 / slice
+}
+
+/// The earliest use that a change at `at` can alter: a window joins the uses of a slice.
+pub(super) fn first_altered(at: Micros, rule: &Rule) -> Micros {
+    match is_window(rule) {
+        true => Micros(at.0 - at.0 % (rule.rate().period.as_micros() / SLICES)),
+        false => at,
+    }
 }
 
 impl Sliding {

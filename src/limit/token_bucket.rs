@@ -9,12 +9,12 @@ use crate::clock::{Micros, Span};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct TokenBucket {
-    at: Micros,
-    used: u64,
+    pub at: Micros,
+    pub used: u64,
     /// How much of the next token has come back, in parts of which the period's microseconds make one.
-    fraction: u64,
+    pub fraction: u64,
     /// When the bucket was last full.
-    since: Micros,
+    pub since: Micros,
 }
 
 /// `(a * b + add) / divisor` and its remainder.

@@ -84,7 +84,7 @@ impl<L: Ledger> Step<'_, L> {
         self.ledger.with(charge, Part::Usage, |budget| {
             let used = budget.usage(rule, now).used(rule, now);
             (used.saturating_add(units.count) <= rule.capacity()).then(|| {
-                budget.change(rule, now, |usage| {
+                budget.change(units, rule, now, |usage| {
                     usage.take(units, rule, now);
                     judge(usage, 0, rule, moment)
                 })
@@ -120,7 +120,7 @@ impl<L: Ledger> Step<'_, L> {
     fn refund(&mut self, charge: &Charge) {
         let rule = charge.terms.rule();
         let (units, now) = (self.units(charge, self.op.at), rule.time(self.now));
-        self.change(charge, Part::Usage, |usage| usage.give_back(units, rule, now));
+        self.change(charge, Part::Usage, units, |usage| usage.give_back(units, rule, now));
         if charge.terms.counts() {
             self.forget_unconfirmed(charge);
         }
@@ -157,7 +157,7 @@ impl<L: Ledger> Step<'_, L> {
     fn book(&mut self, charge: &Charge, part: Part, at: Micros, ceiling: u64) {
         let (rule, steady) = (charge.terms.rule(), self.now.steady);
         let (mut units, now) = (self.units(charge, at.min(steady)), rule.time(self.now));
-        self.change(charge, part, |usage| {
+        self.change(charge, part, units, |usage| {
             units.count = units.count.min(ceiling.saturating_sub(usage.used(rule, now)));
             if units.count > 0 && units.at + rule.rate().period > steady {
                 usage.take(units, rule, now);
@@ -182,9 +182,16 @@ impl<L: Ledger> Step<'_, L> {
         }
     }
 
-    fn change<T>(&mut self, charge: &Charge, part: Part, f: impl FnOnce(&mut dyn Usage) -> T) -> T {
-        let now = charge.terms.rule().time(self.now);
-        self.ledger.with(charge, part, |budget| budget.change(charge.terms.rule(), now, f))
+    fn change(
+        &mut self,
+        charge: &Charge,
+        part: Part,
+        units: Units,
+        f: impl FnOnce(&mut dyn Usage),
+    ) {
+        let rule = charge.terms.rule();
+        let now = rule.time(self.now);
+        self.ledger.with(charge, part, |budget| budget.change(units, rule, now, f));
     }
 
     fn units(&self, charge: &Charge, at: Micros) -> Units {

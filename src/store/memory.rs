@@ -1,6 +1,7 @@
 //! Budgets in this process's memory, up to a bound.
 
 mod eviction;
+mod saving;
 mod shard;
 
 use std::hash::BuildHasher;
@@ -12,6 +13,7 @@ use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 
 use self::eviction::Dropped;
+pub(super) use self::saving::{Chunks, Cursor};
 use self::shard::{Shard, Visit};
 use crate::clock::{Clock, Now, Span};
 use crate::limit::{self, Budget, Charge, Ledger, Op, Part, Verb, Verdicts};

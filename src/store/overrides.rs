@@ -2,6 +2,7 @@
 
 mod table;
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::RwLock;
@@ -10,6 +11,7 @@ use serde::{Deserialize, Serialize};
 pub(super) use self::table::Table;
 pub use self::table::{Entry, InForce};
 use crate::clock::{Clock, Span};
+use crate::limit::Digest;
 use crate::policy::Who;
 
 pub const MAX_OVERRIDES: usize = 250_000;
@@ -44,12 +46,18 @@ pub enum OrderError {
     Full,
 }
 
+impl Kind {
+    fn id(self, key: Digest) -> String {
+        format!("{}:{}", if self == Self::Ban { "ban" } else { "plan" }, hex::encode(key.0))
+    }
+}
+
 impl Order {
     /// An order replaces the earlier one with its id. Stored format.
     pub(super) fn id(&self) -> String {
         match self {
-            Self::Ban(who) | Self::Unban(who) => format!("ban:{}", hex::encode(who.key().0)),
-            Self::Plan(who, _) | Self::Unplan(who) => format!("plan:{}", hex::encode(who.key().0)),
+            Self::Ban(who) | Self::Unban(who) => Kind::Ban.id(who.key()),
+            Self::Plan(who, _) | Self::Unplan(who) => Kind::Plan.id(who.key()),
             Self::Reset(ids) => {
                 format!("reset:{:032x}", ids.iter().fold(0_u128, |sum, id| sum.wrapping_add(*id)))
             }
@@ -103,6 +111,23 @@ impl Overrides {
             table.put(order, None, ends);
             Ok(())
         })
+    }
+
+    pub(super) fn has_changes(&self) -> bool {
+        self.table.read().has_changes()
+    }
+
+    /// What each id that has changed since the last call now stands for, oldest first.
+    pub(super) fn take_changes(&self) -> Vec<(String, Option<Arc<Entry>>)> {
+        if !self.has_changes() {
+            return Vec::new();
+        }
+        let keys = self.table.write().take_changes();
+        // One lock for each, so that no request waits behind many.
+        let mut changes: Vec<_> =
+            keys.into_keys().map(|key| (key.0.id(key.1), self.table.read().entry(key))).collect();
+        changes.sort_by_key(|(_, entry)| entry.as_ref().map(|entry| entry.serial));
+        changes
     }
 
     pub(super) fn change<T>(&self, change: impl FnOnce(&mut Table) -> T) -> T {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::EmbeddedSettings;
+use super::{EmbeddedSettings, StateFile};
 use crate::clock::Span;
 use crate::tls::ClientTls;
 
@@ -18,7 +18,13 @@ impl StoreSettings {
 
     /// A store that saves nothing.
     pub fn memory(max_budgets: usize) -> Self {
-        Self::Embedded(EmbeddedSettings { max_budgets })
+        Self::Embedded(EmbeddedSettings { max_budgets, file: StateFile::None })
+    }
+
+    /// What a policy without `store` has.
+    pub fn unnamed() -> Self {
+        let file = StateFile::Default(None);
+        Self::Embedded(EmbeddedSettings { max_budgets: Self::DEFAULT_MAX_BUDGETS, file })
     }
 
     /// Whether a running store can take these in place of `other`: only certificates may differ.
@@ -29,6 +35,10 @@ impl StoreSettings {
         };
         match (self, other) {
             (Self::Redis(one), Self::Redis(other)) => bare(one) == bare(other),
+            (
+                Self::Embedded(EmbeddedSettings { file: StateFile::Default(_), .. }),
+                Self::Embedded(EmbeddedSettings { file: StateFile::Default(_), .. }),
+            ) => true,
             _ => self == other,
         }
     }

@@ -43,6 +43,27 @@ fn a_pod_has_time_to_drain() {
     assert!(grace > seconds("drain_delay") + seconds("drain"));
 }
 
+#[test]
+fn the_state_file_has_a_place_that_can_be_written() {
+    const FOLDER: &str = "/var/lib/tollgate";
+    assert!(read("systemd/tollgate.service").contains("\nStateDirectory=tollgate\n"));
+    assert!(yaml(&read("systemd/tollgate.yaml"))["store"].is_null());
+    assert!(read("Dockerfile").contains(&format!("ENV STATE_DIRECTORY={FOLDER}\n")));
+
+    let compose = yaml(&read("compose/compose.yaml"));
+    let volumes = ["gateway-1", "gateway-2"].map(|name| {
+        let mut mounts = compose["services"][name]["volumes"].as_sequence().unwrap().iter();
+        mounts.find_map(|mount| mount.as_str()?.strip_suffix(FOLDER)?.strip_suffix(':')).unwrap()
+    });
+    assert_ne!(volumes[0], volumes[1]);
+    assert!(volumes.iter().all(|volume| compose["volumes"].get(volume).is_some()));
+
+    let pod = &yaml(&read("kubernetes/deployment.yaml"))["spec"]["template"]["spec"];
+    let mounts = pod["containers"][0]["volumeMounts"].as_sequence().unwrap();
+    let mount = mounts.iter().find(|mount| mount["mountPath"] == FOLDER).unwrap();
+    assert!(pod["volumes"].as_sequence().unwrap().iter().any(|it| it["name"] == mount["name"]));
+}
+
 fn metric_names(text: &str) -> BTreeSet<&str> {
     let words = text.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
     words.filter(|word| word.starts_with("tollgate_")).collect()

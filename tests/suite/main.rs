@@ -37,6 +37,7 @@ mod responses;
 mod routes;
 mod schema;
 mod simulation;
+mod state_file;
 mod stored_format;
 mod streams;
 mod telling;

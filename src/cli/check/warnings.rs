@@ -4,7 +4,7 @@ use crate::clock::Span;
 use crate::config::Config;
 use crate::limit::OnLimit;
 use crate::policy::{Identity, Limit, Missing, RouteLimit, Source};
-use crate::store::StoreSettings;
+use crate::store::{EmbeddedSettings, StateFile, StoreSettings};
 
 const DAY: Span = Span::secs(86_400);
 
@@ -18,13 +18,13 @@ pub fn of(config: &Config) -> Vec<String> {
     if !config.upstreams.is_empty() {
         warnings.extend(policy.limits().iter().filter_map(unsupplied));
     }
-    if let StoreSettings::Embedded(_) = config.store {
+    if let StoreSettings::Embedded(EmbeddedSettings { file: StateFile::None, .. }) = config.store {
         let is_long =
             |limit: &&Limit| limit.tiers().any(|(_, terms)| terms.rule().rate().period >= DAY);
         warnings.extend(policy.limits().iter().filter(is_long).map(|limit| {
             format!(
                 "`{}` counts over a day or more, but a restart empties the memory store; \
-                 keep its usage in Redis",
+                 remove `store` to get a state file, or set `store.file`, or use Redis",
                 limit.name
             )
         }));

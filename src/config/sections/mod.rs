@@ -33,6 +33,7 @@ use self::conditions::Purpose;
 use super::Config;
 use super::reader::Value;
 use crate::policy::{Definition, Policy};
+use crate::store::StoreSettings;
 
 const KEYS: &[&str] = &[
     "listen",
@@ -119,7 +120,7 @@ pub fn read(root: Value<'_>) -> Option<Config> {
         trust,
         sources,
         upstreams: upstreams.all,
-        store: top.get("store").and_then(store::read).unwrap_or_default(),
+        store: top.get("store").and_then(store::read).unwrap_or_else(StoreSettings::unnamed),
         server: top.get("server").and_then(server::read).unwrap_or_default(),
         admin: top.get("admin").and_then(|admin| admin::read(admin, &listen)),
         listen,

@@ -34,7 +34,7 @@ fn top() -> Value {
         ("listen", list(any_of([text(), named("listener")])), "Where the gateway takes requests: 8080 for loopback, \":8080\" for every interface, or HOST:PORT. Default: 127.0.0.1:8080."),
         ("upstream", upstream(), "Where requests go unless their route says otherwise: URLs, a name from `upstreams`, or a block."),
         ("upstreams", by_name(upstream()), "Upstreams by name, for routes to choose."),
-        ("store", any_of([text(), named("store")]), "Where usage is kept: `memory` (the default), a redis:// or rediss:// URL, or a block."),
+        ("store", any_of([text(), named("store")]), "Where usage is kept: `memory`, a redis:// or rediss:// URL, or a block. Default: in memory, and what is long-lived in a state file too."),
         ("limits", by_name(any_of([rate(), named("limit")])), "The budgets, by name. A rate alone stands for {rate: ...}."),
         ("always", list(text()), "The limits that every request meets, besides its route's."),
         ("routes", list(named("route")), "Further limits and an upstream for some requests. The first that matches wins."),
@@ -186,7 +186,8 @@ fn operating() -> Definitions {
         ("prefix", text(), "The start of every key. Default: tollgate."),
         ("timeout", duration(), "How long Redis may be silent before it counts as away. Default: 250ms."),
         ("gateways", amount(), "How many gateways to assume until Redis has been reached. Default: 1."),
-        ("memory", named("memory"), "In place of Redis: keep usage in this process."),
+        ("memory", named("memory"), "In place of Redis: keep usage in this process. Without `file`, nothing is saved."),
+        ("file", text(), "In place of Redis: keep usage in this process, and save what is long-lived in this file."),
     ]);
     let memory = block([("max_budgets", amount(), "How many budgets are kept. Default: 1M.")]);
     let server = block([

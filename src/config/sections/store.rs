@@ -1,35 +1,57 @@
 //! `store`: where usage is kept. No message here quotes a value, since any may hold a password.
 
+use std::path::PathBuf;
+
 use super::redis_url::RedisUrl;
 use super::tls;
 use crate::config::reader::{Block, Value};
-use crate::store::{Login, Password, RedisSettings, StoreSettings, Topology};
+use crate::store::{
+    EmbeddedSettings, Login, Password, RedisSettings, StateFile, StoreSettings, Topology,
+};
 use crate::tls::ClientTls;
 
 pub const KEYS: &[&str] = &[
     "url", "sentinel", "master", "cluster", "shards", "username", "password", "tls", "prefix",
-    "timeout", "gateways", "memory",
+    "timeout", "gateways", "memory", "file",
 ];
 pub const MEMORY_KEYS: &[&str] = &["max_budgets"];
 
 pub fn read(value: Value<'_>) -> Option<StoreSettings> {
     let block = value.block_or_short_for("url", KEYS)?;
-    if let Some(memory) = block.get("memory") {
-        for key in KEYS.iter().filter(|&&key| key != "memory") {
-            if let Some(other) = block.get(key) {
-                other.report(format!("`{key}` is for Redis"), "remove it, or remove `memory`");
-            }
-        }
-        let max = memory.block(MEMORY_KEYS)?.get("max_budgets");
-        let max = max.and_then(|max| max.count_in(1..=1_000_000_000));
-        let max_budgets = max.unwrap_or(StoreSettings::DEFAULT_MAX_BUDGETS);
-        Some(StoreSettings::memory(max_budgets))
+    if let Some(own) = ["memory", "file"].into_iter().find(|key| block.get(key).is_some()) {
+        embedded(block, own).map(StoreSettings::Embedded)
     } else if value.is("memory") {
         Some(StoreSettings::default())
-    } else if block.has_misspelt("memory") {
+    } else if block.has_misspelt("memory") || block.has_misspelt("file") {
         None
     } else {
         redis(block).map(StoreSettings::Redis)
+    }
+}
+
+/// `own` is the key that makes it no Redis.
+fn embedded(block: Block<'_>, own: &str) -> Option<EmbeddedSettings> {
+    for key in KEYS.iter().filter(|key| !["memory", "file"].contains(key)) {
+        if let Some(other) = block.get(key) {
+            other.report(format!("`{key}` is for Redis"), format!("remove it, or remove `{own}`"));
+        }
+    }
+    let file = block.get("file").and_then(|file| file.parse_with(state_file));
+    let max = block.get("memory").and_then(|memory| memory.block(MEMORY_KEYS)?.get("max_budgets"));
+    let max = max.and_then(|max| max.count_in(1..=1_000_000_000));
+    Some(EmbeddedSettings {
+        max_budgets: max.unwrap_or(StoreSettings::DEFAULT_MAX_BUDGETS),
+        file: file.map_or(StateFile::None, StateFile::Chosen),
+    })
+}
+
+fn state_file(text: &str) -> Result<PathBuf, &'static str> {
+    match text.rsplit('/').next() {
+        _ if text.contains("://") => Err("`file` is a path; a Redis URL goes in `url`"),
+        Some("" | "." | "..") => {
+            Err("`file` is a file's path, such as /var/lib/tollgate/state.redb")
+        }
+        _ => Ok(text.into()),
     }
 }
 

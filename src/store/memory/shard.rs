@@ -4,17 +4,25 @@ use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
 use super::eviction::{Dropped, Eviction};
-use crate::clock::Now;
+use crate::clock::{Micros, Now, Span};
 use crate::limit::{Budget, Charge, Part};
 
 const FIRST_SWEEP: usize = 256;
+/// Usage is saved if its period is this long. Bans always are.
+const LONG_LIVED: Span = Span::secs(3_600);
 
 /// By [`Charge::id`], oldest first.
 pub(super) type Entries = IndexMap<u128, Entry, RandomState>;
 
 #[derive(Debug)]
 pub(super) struct Shard {
-    entries: Entries,
+    pub entries: Entries,
+    /// Whether there is a state file.
+    pub saves: bool,
+    /// The ids of the entries that are [`Saving::Changed`], and of some that are gone.
+    pub changed: Vec<u128>,
+    /// The ids of budgets that were reset or dropped, and are still in the file.
+    pub removed: Vec<u128>,
     capacity: usize,
     sweep_at: usize,
     /// Counts the ops.
@@ -31,6 +39,30 @@ pub(super) struct Entry {
     pub limit: u32,
     /// Whether a second request has met it.
     pub has_returned: bool,
+    /// It keeps the entries' order over a restart.
+    pub created: Micros,
+    pub saving: Saving,
+    pub is_in_file: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Saving {
+    Never,
+    Saved,
+    Changed,
+}
+
+impl Entry {
+    pub fn new(budget: Budget, limit: u32, created: Micros, saving: Saving) -> Self {
+        Self { budget, touched: 0, limit, has_returned: false, created, saving, is_in_file: false }
+    }
+
+    fn note_change(&mut self, id: u128, changed: &mut Vec<u128>) {
+        if self.saving == Saving::Saved && self.budget.is_changed() {
+            self.saving = Saving::Changed;
+            changed.push(id);
+        }
+    }
 }
 
 /// What one op brings to its shards, and takes away.
@@ -44,6 +76,9 @@ impl Shard {
     pub fn new(capacity: usize) -> Self {
         Self {
             entries: Entries::default(),
+            saves: false,
+            changed: Vec::new(),
+            removed: Vec::new(),
             capacity,
             sweep_at: FIRST_SWEEP.min(capacity),
             turn: 0,
@@ -70,7 +105,9 @@ impl Shard {
         if let Some(entry) = self.entries.get_mut(&id) {
             entry.has_returned |= visit.is_request && entry.touched != self.turn;
             entry.touched = self.turn;
-            return f(&mut entry.budget);
+            let result = f(&mut entry.budget);
+            entry.note_change(id, &mut self.changed);
+            return result;
         }
         let mut budget = Budget::default();
         let result = f(&mut budget);
@@ -82,8 +119,11 @@ impl Shard {
                 dropped.count += visit.dropped.as_ref().map_or(0, |earlier| earlier.count);
                 visit.dropped = Some(dropped);
             }
-            let limit = charge.terms.tag();
-            let entry = Entry { budget, touched: self.turn, limit, has_returned: false };
+            let is_long = part == Part::Ban || charge.terms.rule().rate().period >= LONG_LIVED;
+            let saving = if self.saves && is_long { Saving::Saved } else { Saving::Never };
+            let mut entry = Entry::new(budget, charge.terms.tag(), visit.now.steady, saving);
+            entry.touched = self.turn;
+            entry.note_change(id, &mut self.changed);
             self.entries.insert(id, entry);
         }
         result
@@ -93,17 +133,33 @@ impl Shard {
     pub fn forget(&mut self, id: u128) {
         if let Some(entry) = self.entries.get_mut(&id) {
             entry.budget = Budget::default();
+            entry.note_change(id, &mut self.changed);
         }
     }
 
-    fn make_room(&mut self, now: Now) -> Option<Dropped> {
-        self.entries.retain(|_, entry| entry.budget.is_live(now));
+    pub fn make_room(&mut self, now: Now) -> Option<Dropped> {
+        self.sweep(now);
         let dropped = self.eviction.choose(&self.entries, now).map(|(ids, dropped)| {
             ids.into_iter().for_each(|id| self.forget(id));
-            self.entries.retain(|_, entry| entry.budget.is_live(now));
+            self.sweep(now);
             dropped
         });
         self.sweep_at = (self.entries.len() * 2).max(FIRST_SWEEP).min(self.capacity);
         dropped
+    }
+
+    fn sweep(&mut self, now: Now) {
+        self.entries.retain(|id, entry| {
+            let is_live = entry.budget.is_live(now);
+            if !is_live && entry.is_in_file && entry.saving == Saving::Changed {
+                self.removed.push(*id);
+            }
+            is_live
+        });
+        // While nothing can be saved, the ids of those that are gone would pile up.
+        if self.changed.len() > 2 * self.entries.len() {
+            let changed = self.entries.iter().filter(|(_, entry)| entry.saving == Saving::Changed);
+            self.changed = changed.map(|(id, _)| *id).collect();
+        }
     }
 }

@@ -24,7 +24,7 @@ pub struct Entry {
     pub until: Option<Micros>,
     /// By our steady clock.
     ends: Option<Micros>,
-    serial: u64,
+    pub(super) serial: u64,
 }
 
 /// The most particular first: more identities before fewer, and any other before the address.
@@ -38,6 +38,8 @@ pub(in crate::store) struct Table {
     /// How many bans and plans have each shape.
     shapes: BTreeMap<Precedence, [usize; 2]>,
     serial: u64,
+    /// For a state file: the keys that have changed, and whether each had an entry before.
+    changes: Option<HashMap<(Kind, Digest), bool>>,
 }
 
 impl Entry {
@@ -48,6 +50,18 @@ impl Entry {
     /// When it ends, to show to people.
     pub fn time_of_day_at_end(&self, clock: &Clock) -> Option<Micros> {
         self.until.or_else(|| Some(clock.now() + (self.ends? - clock.steady())))
+    }
+
+    pub(in crate::store) fn ends(&self) -> Option<Micros> {
+        self.ends
+    }
+
+    pub(in crate::store) fn order(&self) -> Order {
+        let who = self.who.clone();
+        match &self.plan {
+            Some(plan) => Order::Plan(who, plan.clone()),
+            None => Order::Ban(who),
+        }
     }
 
     fn precedence(&self) -> Precedence {
@@ -67,7 +81,7 @@ impl Table {
         self.put(order, until, ends);
     }
 
-    pub(super) fn put(&mut self, order: Order, until: Option<Micros>, ends: Option<Micros>) {
+    pub fn put(&mut self, order: Order, until: Option<Micros>, ends: Option<Micros>) {
         let (who, plan) = match order {
             Order::Ban(who) => (who, None),
             Order::Plan(who, plan) => (who, Some(plan)),
@@ -83,6 +97,26 @@ impl Table {
         self.by_end.extend(ends.map(|ends| (ends, entry.serial)));
         self.by_age.insert(entry.serial, Arc::clone(&entry));
         self.entries.insert(key, entry);
+        if let Some(changes) = &mut self.changes {
+            changes.entry(key).or_insert(false);
+        }
+    }
+
+    /// From now on it notes what changes.
+    pub fn note_changes(&mut self) {
+        self.changes.get_or_insert_default();
+    }
+
+    pub(super) fn has_changes(&self) -> bool {
+        self.changes.as_ref().is_some_and(|changes| !changes.is_empty())
+    }
+
+    pub(super) fn take_changes(&mut self) -> HashMap<(Kind, Digest), bool> {
+        self.changes.as_mut().map(std::mem::take).unwrap_or_default()
+    }
+
+    pub(super) fn entry(&self, key: (Kind, Digest)) -> Option<Arc<Entry>> {
+        self.entries.get(&key).cloned()
     }
 
     pub fn has_ended(&self, now: Micros) -> bool {
@@ -99,6 +133,12 @@ impl Table {
 
     fn remove(&mut self, key: (Kind, Digest)) {
         let Some(entry) = self.entries.remove(&key) else { return };
+        // One that came and went between two saves leaves no trace, which bounds the changes.
+        if let Some(changes) = &mut self.changes
+            && !*changes.entry(key).or_insert(true)
+        {
+            changes.remove(&key);
+        }
         self.by_age.remove(&entry.serial);
         if let Some(ends) = entry.ends {
             self.by_end.remove(&(ends, entry.serial));

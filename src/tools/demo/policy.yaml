@@ -1,5 +1,6 @@
 # The policy of `tollgate demo`, which adds `admin`, and its sample API as `upstream`.
 trusted_proxies: [127.0.0.0/8, "::1"]   # the sample clients give their addresses in X-Forwarded-For
+store: memory
 
 identities:
   key: header.X-Api-Key
