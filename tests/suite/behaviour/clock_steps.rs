@@ -10,10 +10,12 @@ use tollgate::clock::{Clock, Micros, Span, VirtualClock};
 use tollgate::config::{self, Overrides};
 use tollgate::engine::Reserved;
 use tollgate::gateway::{Case, Gateway};
+use tollgate::identity::ReadAhead;
 use tollgate::limit::{Outcome, Reserve, Terms};
 use tollgate::middleware::{Application, SnapshotLayer, layers};
 use tollgate::store::Kind;
-use tower::{Layer, ServiceExt, service_fn};
+use tower::util::Oneshot;
+use tower::{Layer, Service, ServiceExt, service_fn};
 
 use super::*;
 
@@ -93,11 +95,17 @@ async fn gateway(clock: &VirtualClock) -> Arc<Gateway> {
 async fn the_reset_header_is_a_time_of_day() {
     let clock = VirtualClock::starting_at(START);
     let outermost = SnapshotLayer::new(gateway(&clock).await, Some(([192, 0, 2, 1], 1).into()));
-    let hello = service_fn(async |_| Ok::<_, Infallible>(Response::new(Body::empty())));
+    // Both spell out the request's type. Inferring it through the layers takes the compiler minutes.
+    fn send<S: Service<Request<Body>>>(service: S) -> Oneshot<S, Request<Body>> {
+        service.oneshot(Request::new(Body::empty()))
+    }
+    let hello = service_fn(|_: Request<ReadAhead<Body>>| {
+        std::future::ready(Ok::<_, Infallible>(Response::new(Body::empty())))
+    });
     let service = layers(outermost, None).layer(Application(hello));
     for time in steps() {
         clock.set_time_of_day(time);
-        let response = service.clone().oneshot(Request::new(Body::empty())).await.unwrap();
+        let response = send(service.clone()).await.unwrap();
         let expected = (time + span("1m") - Micros(0)).ceil_secs().to_string();
         assert_eq!(response.headers()["x-ratelimit-reset"], expected);
     }
