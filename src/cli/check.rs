@@ -245,6 +245,7 @@ POST /exports  flood, api (cost 5)  http://api:3000
     #[test]
     fn plans_conditions_and_warnings_are_shown_without_secrets() {
         let yaml = "
+store: memory
 identities: {key: bearer}
 plans: {pro: [{key: hunter2}, {ip: 10.0.0.0/8, not: {method: PUT}}]}
 deny: {ip: 192.0.2.1}

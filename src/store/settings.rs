@@ -7,7 +7,6 @@ use crate::clock::Span;
 use crate::tls::ClientTls;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[expect(clippy::large_enum_variant, reason = "a process has one")]
 pub enum StoreSettings {
     Embedded(EmbeddedSettings),
     Redis(RedisSettings),
