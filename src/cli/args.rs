@@ -58,6 +58,8 @@ pub(super) enum Command {
     Replay(ReplayArgs),
     /// Look up, reset, ban or re-plan one client, through a running gateway
     Client(ClientArgs),
+    /// Move the data in Redis to the policy's number of shards, while no gateway runs
+    Reshard(PolicyArgs),
     /// Serve a sample API behind a sample policy
     Demo {
         /// 8080 for loopback, :8080 for every interface, or HOST:PORT

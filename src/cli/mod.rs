@@ -7,6 +7,7 @@ mod client;
 mod explain;
 mod logging;
 mod replay;
+mod reshard;
 mod run;
 mod schema;
 mod test;
@@ -78,11 +79,20 @@ fn execute(command: Command) -> Result<(), Failure> {
             Ok(print(&String::from_utf8_lossy(&script))?)
         }
         Command::Client(args) => Ok(print(&client::run(args).map_err(Failure::Other)?)?),
+        // A policy for the library has no upstream, and its data has shards all the same.
+        Command::Reshard(policy) => reshard::run(&load_as(&policy, Ok)?),
         Command::Demo { listen, admin } => run::demo(&Overrides { listen, admin, store: None }),
     }
 }
 
 fn load(args: &PolicyArgs) -> Result<Config, Failure> {
+    load_as(args, Config::for_proxy)
+}
+
+fn load_as(
+    args: &PolicyArgs,
+    check: fn(Config) -> Result<Config, Errors>,
+) -> Result<Config, Failure> {
     let path = match args.policy.as_deref() {
         Some(path) => path,
         None if matches!(std::fs::exists(DEFAULT_POLICY), Ok(false)) => {
@@ -91,7 +101,7 @@ fn load(args: &PolicyArgs) -> Result<Config, Failure> {
         None => Path::new(DEFAULT_POLICY),
     };
     let overrides = args.overrides();
-    config::load(path, &overrides).and_then(Config::for_proxy).map_err(|errors| {
+    config::load(path, &overrides).and_then(check).map_err(|errors| {
         // If the flags spoil a sound policy too, the call is wrong.
         match config::from_str(
             "{listen: 0, upstream: http://localhost}",

@@ -19,7 +19,7 @@ pub use self::embedded::*;
 pub use self::follow_up::FollowUp;
 pub use self::memory::MemoryStore;
 pub use self::overrides::{Entry, InForce, Kind, Order, OrderError, Overrides};
-pub use self::redis::RedisStore;
+pub use self::redis::{Moved, RedisStore, ReshardError, ReshardStep, reshard};
 pub use self::settings::{Address, Login, Password, RedisSettings, StoreSettings, Topology};
 use crate::clock::{Clock, Span};
 use crate::limit::{Charge, Charges, Op, Part, Verb, Verdicts};

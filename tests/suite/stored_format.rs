@@ -3,6 +3,9 @@
 //! `tests/stored/v1.txt` holds commands that rebuild version 1's keys. It is never regenerated: a
 //! change that makes this fail needs a new version, and a migration.
 
+mod reshard;
+mod shards;
+
 use std::sync::Arc;
 
 use jiff::tz::TimeZone;
@@ -45,18 +48,27 @@ fn dump(redis: &Redis) -> Vec<String> {
     lines.collect()
 }
 
+fn fixture_commands() -> impl Iterator<Item = redis::Cmd> {
+    fixture().map(|line| line.rsplit_once(' ').unwrap()).map(|(words, bytes)| {
+        let words: Vec<_> = words.split(' ').collect();
+        redis::Cmd::new().arg(words).arg(hex::decode(bytes).unwrap()).take()
+    })
+}
+
+fn override_commands() -> impl Iterator<Item = redis::Cmd> {
+    let lines = include_str!("../stored/v1-overrides.txt").lines();
+    lines.map(|line| redis::Cmd::new().arg(line.split('\t').collect::<Vec<_>>()).take())
+}
+
 #[tokio::test]
 async fn version_1_opens_whole() {
     let rig = Rig::redis().await;
     let mut connection = rig.redis.as_ref().unwrap().connection();
-    for (words, bytes) in fixture().map(|line| line.rsplit_once(' ').unwrap()) {
-        let words: Vec<_> = words.split(' ').collect();
-        redis::Cmd::new()
-            .arg(words)
-            .arg(hex::decode(bytes).unwrap())
-            .exec(&mut connection)
-            .unwrap();
-    }
+    fixture_commands().for_each(|command| command.exec(&mut connection).unwrap());
+    assert_usage_of_version_1(&rig).await;
+}
+
+async fn assert_usage_of_version_1(rig: &Rig) {
     rig.sleep("10s");
     let mut found = Vec::new();
     for limit in limits() {
@@ -155,10 +167,12 @@ always: [a, b, c, d, e]";
 #[tokio::test]
 async fn the_overrides_of_version_1_hold() {
     let (redis, upstream) = (Redis::start(), Upstream::echo());
-    for line in include_str!("../stored/v1-overrides.txt").lines() {
-        redis.query::<()>(&line.split('\t').collect::<Vec<_>>());
-    }
-    let gateway = overrides::start(&upstream, &redis.patient_store());
+    override_commands().for_each(|command| command.exec(&mut redis.connection()).unwrap());
+    assert_overrides_of_version_1(&upstream, &redis.patient_store()).await;
+}
+
+async fn assert_overrides_of_version_1(upstream: &Upstream, store: &str) {
+    let gateway = overrides::start(upstream, store);
     let ask = async |user| gateway.send(overrides::from(user, "/api")).await;
     assert_eq!(ask("alice").await.status, 403);
     assert_eq!(ask("bob").await.number("x-ratelimit-limit"), 50);

@@ -7,12 +7,13 @@ use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
+use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use redis::aio::MultiplexedConnection;
-use redis::{AsyncConnectionConfig, Cmd, FromRedisValue, RedisConnectionInfo};
+use redis::{AsyncConnectionConfig, Cmd, FromRedisValue, Pipeline, RedisConnectionInfo, Value};
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
@@ -38,6 +39,8 @@ pub(super) struct Connection {
     /// `None` once the connection has closed.
     driver: Option<BoxFuture<'static, ()>>,
     pub timeout: Span,
+    /// The longest that it may go without a reply, and when it had the last.
+    silence: Option<(Duration, Arc<Mutex<Instant>>)>,
 }
 
 impl Dialer {
@@ -85,18 +88,34 @@ impl Dialer {
         let untimed = AsyncConnectionConfig::new().set_response_timeout(None);
         let (handle, driver) =
             MultiplexedConnection::new_with_config(greeting, stream, untimed).await?;
-        Ok(Connection { handle, driver: Some(driver.boxed()), timeout: self.timeout })
+        Ok(Connection {
+            handle,
+            driver: Some(driver.boxed()),
+            timeout: self.timeout,
+            silence: None,
+        })
     }
 }
 
 impl Connection {
+    /// Once it has had no reply for so long, it sends nothing more and counts as closed. Unlike
+    /// the time-out, this also holds when it is this process that was frozen.
+    pub fn close_after_silence(&mut self, longest: Duration) {
+        self.silence = Some((longest, Arc::new(Instant::now().into())));
+    }
+
     /// Sends a command once, when it is driven. Several can be in flight.
     pub fn call<T: FromRedisValue>(
         &self,
         command: Cmd,
     ) -> impl Future<Output = Result<T, Fault>> + use<T> {
         let mut handle = self.handle.clone();
-        async move { Ok(command.query_async(&mut handle).await?) }
+        let heard = self.silence.as_ref().map(|(_, heard)| Arc::clone(heard));
+        async move {
+            let reply = command.query_async(&mut handle).await?;
+            heard.inspect(|heard| *heard.lock() = Instant::now());
+            Ok(reply)
+        }
     }
 
     /// Writes and reads until `work` is done, or the connection closes.
@@ -106,7 +125,9 @@ impl Connection {
             if let Poll::Ready(done) = work.as_mut().poll(cx) {
                 return Poll::Ready(Ok(done));
             }
-            self.driver.take_if(|driver| driver.poll_unpin(cx).is_ready());
+            let is_stale = (self.silence.as_ref())
+                .is_some_and(|(longest, heard)| heard.lock().elapsed() > *longest);
+            self.driver.take_if(|driver| is_stale || driver.poll_unpin(cx).is_ready());
             match work.as_mut().poll(cx) {
                 Poll::Pending if self.driver.is_none() => Poll::Ready(Err(Fault::Closed)),
                 polled => polled.map(Ok),
@@ -117,7 +138,21 @@ impl Connection {
 
     /// One command and its answer, within the time-out.
     pub async fn ask<T: FromRedisValue>(&mut self, command: Cmd) -> Result<T, Fault> {
-        let (answer, patience) = (self.call(command), self.timeout);
+        self.in_time(self.call(command)).await
+    }
+
+    /// Several commands and their answers, within the time-out. An answer may be an error.
+    pub async fn ask_all(&mut self, commands: &Pipeline) -> Result<Vec<Value>, Fault> {
+        let mut handle = self.handle.clone();
+        self.in_time(async { Ok(handle.send_packed_commands(commands, 0, commands.len()).await?) })
+            .await
+    }
+
+    async fn in_time<T>(
+        &mut self,
+        answer: impl Future<Output = Result<T, Fault>>,
+    ) -> Result<T, Fault> {
+        let patience = self.timeout;
         timeout(patience.into(), self.drive(answer))
             .await
             .map_err(|_| Fault::Silent(patience))??

@@ -22,6 +22,18 @@ pub(super) enum Fault {
     NoMaster(&'static str),
     #[error("has a new master")]
     Moved,
+    #[error(
+        "holds data for `shards: {data}`, and the policy has {policy}: stop every gateway, and \
+         move the data with `tollgate reshard POLICY`"
+    )]
+    Shards { data: u16, policy: u16 },
+    #[error(
+        "is halfway from `shards: {from}` to `shards: {to}`: let `tollgate reshard POLICY` finish, \
+         or run it again"
+    )]
+    Resharding { from: u16, to: u16 },
+    #[error("has no record of its shards yet, and one of its masters {0}")]
+    OtherMaster(String),
     #[error("answered: {0}")]
     Failed(RedisError),
 }
@@ -51,6 +63,17 @@ impl From<RedisError> for Fault {
 impl Fault {
     pub fn lost_the_script(&self) -> bool {
         self.says(&["NOSCRIPT"])
+    }
+
+    /// Whether waiting will not cure it, so that a gateway should not start.
+    pub fn stops_the_start(&self) -> bool {
+        matches!(self, Self::Credentials | Self::Shards { .. } | Self::Resharding { .. })
+    }
+
+    /// Whether the ACL forbids the command, or the server has had it renamed.
+    pub fn lacks_a_command(&self) -> bool {
+        let is_unknown = |error: &RedisError| error.to_string().contains("unknown command");
+        self.says(&["NOPERM"]) || matches!(self, Self::Failed(error) if is_unknown(error))
     }
 
     /// Whether Redis said so before the script had written anything.

@@ -1,5 +1,6 @@
 //! Finds the master of one hash tag: the one server, the Sentinels' choice, or a Cluster's owner.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
@@ -8,11 +9,15 @@ use redis::{Cmd, Value, from_redis_value};
 
 use super::connection::{Connection, Dialer};
 use super::fault::Fault;
+use super::keys::CLUSTER_SLOTS;
 use super::sentinels::Sentinels;
 use crate::store::{Address, Login, RedisSettings, Topology};
 
 /// Besides the seeds, which may all have been replaced since.
 const MAX_LEARNED_NODES: usize = 6;
+
+/// The master of each range of slots, in their order.
+pub(super) type SlotMap = Vec<(RangeInclusive<u16>, Address)>;
 
 pub(super) struct Locator {
     settings: RedisSettings,
@@ -49,21 +54,29 @@ impl Locator {
     }
 
     async fn master(&mut self) -> Result<Address, Fault> {
+        let own = self.slot_map().await?.into_iter().find(|(slots, _)| slots.contains(&self.slot));
+        own.map(|(_, master)| master).ok_or(Fault::NoMaster("no node serves its slot"))
+    }
+
+    /// Outside a Cluster, one master has every slot.
+    pub async fn slot_map(&mut self) -> Result<SlotMap, Fault> {
         let (dialer, login) = (&*self.dialer, &self.settings.login);
+        let whole = |master| vec![(0..=CLUSTER_SLOTS as u16 - 1, master)];
         match &self.settings.topology {
-            Topology::Single(address) => Ok(address.clone()),
-            Topology::Sentinel { .. } => self.sentinels.master(dialer).await,
+            Topology::Single(address) => Ok(whole(address.clone())),
+            Topology::Sentinel { .. } => self.sentinels.master(dialer).await.map(whole),
             Topology::Cluster { seeds, .. } => {
                 let learned = self.learned.iter().filter(|node| !seeds.contains(node));
                 let all =
                     seeds.iter().chain(learned).map(|node| ask_node(dialer, node, login).boxed());
-                let ranges = first_answer(all).await?;
+                let mut ranges = first_answer(all).await?;
                 let nodes = ranges.iter().flat_map(|range| &range.nodes);
                 self.learned = nodes.take(MAX_LEARNED_NODES).cloned().collect();
                 self.learned.dedup();
-                let own = ranges.into_iter().find(|range| range.slots.contains(&self.slot));
-                (own.and_then(|range| range.nodes.into_iter().next()))
-                    .ok_or(Fault::NoMaster("no node serves its slot"))
+                ranges.sort_by_key(|range| *range.slots.start());
+                let master =
+                    |range: SlotRange| Some((range.slots, range.nodes.into_iter().next()?));
+                Ok(ranges.into_iter().filter_map(master).collect())
             }
         }
     }
@@ -81,7 +94,7 @@ pub(super) async fn first_answer<T>(
 }
 
 struct SlotRange {
-    slots: std::ops::RangeInclusive<u16>,
+    slots: RangeInclusive<u16>,
     /// The master first.
     nodes: Vec<Address>,
 }

@@ -15,15 +15,20 @@ mod courier;
 mod fallback;
 mod fault;
 mod follower;
+mod inference;
 mod journal;
 mod keys;
 mod link;
 mod locator;
+mod masters;
+mod record;
 mod recovery;
 mod remembered;
+mod reshard;
 mod script;
 mod sentinels;
 mod session;
+mod shard_check;
 mod shards;
 mod supervisor;
 mod wire;
@@ -38,6 +43,8 @@ use self::courier::Courier;
 use self::fallback::Fallback;
 use self::follower::Follower;
 use self::remembered::Remembered;
+pub use self::reshard::{Moved, ReshardError, ReshardStep, reshard};
+use self::shard_check::ShardCheck;
 use self::shards::{Shard, Shards};
 use self::supervisor::Supervisor;
 use super::{Order, OrderError, Overrides, RedisSettings, StartError, Unavailable};
@@ -68,8 +75,16 @@ impl RedisStore {
         overrides: &Arc<Overrides>,
     ) -> Result<Self, StartError> {
         let dialer = Arc::new(Dialer::new(settings));
-        let links = (0..settings.shards())
-            .map(|shard| Supervisor::start(settings, shard, Arc::clone(&dialer), clock.clone()));
+        let check = Arc::new(ShardCheck::new(settings, Arc::clone(&dialer)));
+        let links = (0..settings.shards()).map(|shard| {
+            Supervisor::start(
+                settings,
+                shard,
+                Arc::clone(&dialer),
+                Arc::clone(&check),
+                clock.clone(),
+            )
+        });
         let follower = Follower::new(settings, Arc::clone(overrides));
         let courier = Courier::connect(settings, Arc::clone(&dialer), follower);
         let (links, courier) = tokio::join!(try_join_all(links), courier);

@@ -15,6 +15,7 @@ use super::keys::Keys;
 use super::link::{Job, Link, Status};
 use super::locator::Locator;
 use super::session::Session;
+use super::shard_check::ShardCheck;
 use super::wire::Packer;
 use crate::clock::Clock;
 use crate::store::{Address, RedisSettings, StartError};
@@ -36,6 +37,7 @@ pub(super) struct Supervisor {
 /// What it takes to open a session.
 struct Finder {
     locator: Locator,
+    check: Arc<ShardCheck>,
     keys: Keys,
     clock: Clock,
     status: Arc<Status>,
@@ -45,7 +47,8 @@ type Found = (Address, Session);
 
 impl Finder {
     async fn find(&mut self, unacknowledged: Range<u64>) -> Result<Found, Fault> {
-        let (master, connection) = self.locator.connect().await?;
+        let (master, mut connection) = self.locator.connect().await?;
+        self.check.verify(&mut connection, &self.keys).await?;
         let (clock, status) = (self.clock.clone(), Arc::clone(&self.status));
         Ok((master, Session::open(connection, &self.keys, unacknowledged, clock, status).await?))
     }
@@ -57,6 +60,7 @@ impl Supervisor {
         settings: &RedisSettings,
         shard: u16,
         dialer: Arc<Dialer>,
+        check: Arc<ShardCheck>,
         clock: Clock,
     ) -> Result<Link, StartError> {
         let (link, jobs) = Link::new(settings.gateways);
@@ -69,14 +73,14 @@ impl Supervisor {
             },
             timeout: settings.timeout.into(),
             packer: Packer::new(keys.clone()),
-            finder: Finder { locator, keys, clock, status: Arc::clone(&link.status) },
+            finder: Finder { locator, check, keys, clock, status: Arc::clone(&link.status) },
             jobs,
             backlog: Backlog::new(),
         };
         let mut first = supervisor.finder.find(supervisor.backlog.serials()).await;
         match &mut first {
             Ok((_, session)) => supervisor.warn_of_eviction(session).await,
-            Err(fault @ Fault::Credentials) => {
+            Err(fault) if fault.stops_the_start() => {
                 return Err(StartError(format!("{} {fault}", supervisor.name)));
             }
             Err(fault) => supervisor.go_down(fault),

@@ -1,5 +1,7 @@
 //! Redis as it is run in production: with a replica and Sentinels, and as a Cluster.
 
+use std::sync::atomic::{AtomicU16, Ordering};
+
 use tollgate::store::{Login, RedisSettings, Topology};
 
 use super::{Redis, ReservedPort, eventually};
@@ -53,11 +55,13 @@ impl Sentinels {
 pub struct Cluster {
     pub masters: Vec<Redis>,
     buses: Vec<ReservedPort>,
+    /// Of the last call of `settings`, or 0.
+    shards: AtomicU16,
 }
 
 impl Cluster {
     pub async fn start() -> Self {
-        let mut cluster = Self { masters: Vec::new(), buses: Vec::new() };
+        let mut cluster = Self { masters: Vec::new(), buses: Vec::new(), shards: 0.into() };
         for third in 0..3 {
             let master = cluster.node();
             let slots = (third * 16_384 / 3..(third + 1) * 16_384 / 3).collect::<Vec<u32>>();
@@ -109,7 +113,31 @@ impl Cluster {
         }
     }
 
+    /// Runs a command that has one key, on the master that holds it.
+    pub fn run<T: redis::FromRedisValue>(&self, command: &redis::Cmd) -> T {
+        let answers = self.masters.iter().map(|master| command.query(&mut master.connection()));
+        let mut answers = answers.filter(|answer| !answer.as_ref().is_err_and(is_redirect));
+        answers.next().unwrap().unwrap()
+    }
+
+    /// Runs a command on every master.
+    pub fn on_all(&self, words: &[&str]) {
+        self.masters.iter().for_each(|master| master.query::<()>(words));
+    }
+
+    /// The keys that match `pattern`, in order.
+    pub fn keys(&self, pattern: &str) -> Vec<String> {
+        let own = |master: &Redis| master.query::<Vec<String>>(&["KEYS", pattern]);
+        let mut keys: Vec<_> = self.masters.iter().flat_map(own).collect();
+        keys.sort();
+        keys
+    }
+
+    /// Another number than last time empties the Cluster, since no store opens on such data.
     pub fn settings(&self, shards: u16) -> RedisSettings {
+        if ![0, shards].contains(&self.shards.swap(shards, Ordering::Relaxed)) {
+            self.on_all(&["FLUSHALL"]);
+        }
         RedisSettings::of(Topology::Cluster {
             seeds: self.masters.iter().map(Redis::address).collect(),
             shards,
@@ -132,6 +160,10 @@ impl Cluster {
             node.query::<()>(&["CLUSTER", "MEET", "127.0.0.1", &master.port().to_string()]);
         }
     }
+}
+
+fn is_redirect(error: &redis::RedisError) -> bool {
+    error.code() == Some("MOVED")
 }
 
 fn id(node: &Redis) -> String {
