@@ -3,6 +3,7 @@
 mod changes;
 mod clients;
 mod log;
+mod stores;
 mod watch;
 mod whole;
 

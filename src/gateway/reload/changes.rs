@@ -8,12 +8,12 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use indexmap::{IndexMap, IndexSet};
 
-use super::{ReloadError, Snapshot, clients};
+use super::{ReloadError, Snapshot, clients, stores};
 use crate::config::{AdminSettings, Config, Listener, ServerSettings};
 use crate::identity::{Sources, Trust};
 use crate::limit::{Algorithm, Part, Terms};
 use crate::policy::{Limit, PlanId, Policy};
-use crate::store::{RedisSettings, StoreSettings, Topology};
+use crate::store::StoreSettings;
 
 /// One consequence, as a sentence.
 #[derive(Clone, Debug)]
@@ -29,8 +29,8 @@ pub(super) struct Version<'a> {
     pub policy: &'a Policy,
     pub trust: &'a Trust,
     pub sources: &'a Sources,
-    store: &'a StoreSettings,
-    listen: &'a [Listener],
+    pub store: &'a StoreSettings,
+    pub listen: &'a [Listener],
     server: &'a ServerSettings,
     admin: &'a Option<AdminSettings>,
 }
@@ -56,7 +56,7 @@ impl Config {
         let (old, new) = (old.into(), self.into());
         let fixed = Some(needing_restart(old, new)).filter(|keys| !keys.is_empty());
         let restart = fixed.map(|keys| warning(ReloadError::NeedsRestart(keys).to_string()));
-        let store = to_store(old.store, new.store).map(warning);
+        let store = stores::change(old, new).map(warning);
         restart.into_iter().chain(store).chain(to_usage(old, new)).collect()
     }
 }
@@ -74,55 +74,6 @@ pub(super) fn needing_restart(old: Version<'_>, new: Version<'_>) -> Vec<&'stati
         ("`server.workers`", old.server.workers != new.server.workers),
     ];
     changes.into_iter().filter_map(|(key, changed)| changed.then_some(key)).collect()
-}
-
-fn to_store(old: &StoreSettings, new: &StoreSettings) -> Option<String> {
-    const ALL: &str = "every limit starts from zero, and bans and plans are left behind";
-    let (old, new) = match (old, new) {
-        (StoreSettings::Redis(old), StoreSettings::Redis(new)) => (old, new),
-        (StoreSettings::Redis(_), _) => {
-            return Some(format!("{ALL}: the store is no longer Redis"));
-        }
-        (_, StoreSettings::Redis(_)) => return Some(format!("{ALL}: the store changes to Redis")),
-        _ => return None,
-    };
-    let cause = |what, old: &dyn ToString, new: &dyn ToString| {
-        let (old, new) = (old.to_string(), new.to_string());
-        (old != new).then(|| format!("{what} changes from {old} to {new}"))
-    };
-    let elsewhere = cause("the store's `prefix`", &old.prefix, &new.prefix).or(cause(
-        "the store's database",
-        &old.database,
-        &new.database,
-    ));
-    if let Some(cause) = elsewhere {
-        return Some(format!("{ALL}: {cause}"));
-    }
-    let moved = (!shares_a_server(old, new)).then(|| {
-        format!(
-            "the store changes to another {}: unless that has the same data, {ALL}",
-            new.topology
-        )
-    });
-    let resharded = cause("`shards`", &old.shards(), &new.shards()).map(|cause| {
-        format!(
-            "{cause}: stop every gateway and run `tollgate reshard POLICY`, which keeps all usage"
-        )
-    });
-    moved.into_iter().chain(resharded).reduce(|one, other| format!("{one}; and {other}"))
-}
-
-fn shares_a_server(old: &RedisSettings, new: &RedisSettings) -> bool {
-    match (&old.topology, &new.topology) {
-        (Topology::Cluster { seeds: old, .. }, Topology::Cluster { seeds: new, .. }) => {
-            old.iter().any(|seed| new.contains(seed))
-        }
-        (
-            Topology::Sentinel { sentinels: old, master },
-            Topology::Sentinel { sentinels: new, master: new_master },
-        ) => master == new_master && old.iter().any(|one| new.iter().any(|other| one.0 == other.0)),
-        (old, new) => old == new,
-    }
 }
 
 /// What happens to each limit's usage, in one store.

@@ -128,6 +128,13 @@ fn check_names_what_becomes_of_the_store_and_what_needs_a_restart() {
         let output = check(&old, &with(keys));
         assert!(output.contains(says) && !output.contains("hunter2"), "{output}");
     }
+    for (keys, says) in [
+        ("listen: 81", "each listen address has a state file"),
+        ("store: {file: usage.redb}", "the state file changes"),
+        ("store: memory", "no longer has a state file"),
+    ] {
+        assert!(check(&with(""), &with(keys)).contains(says), "{keys}");
+    }
     let more_seeds = check(&old, &with("store: {cluster: ['redis://a', 'redis://b']}"));
     assert_eq!(more_seeds.trim(), "warning: a change to `store` needs a restart");
     assert_eq!(check(&old, &old).trim(), "all usage carries over, and a reload is enough");
