@@ -171,7 +171,7 @@ impl Follower {
 
     /// `now` is Redis's time.
     fn apply(&self, Record { end, text, .. }: &Record, table: &mut Table, now: u64) {
-        let ours = || self.overrides.clock.now() + (Micros(*end) - Micros(now));
+        let ours = || self.overrides.clock.steady() + (Micros(*end) - Micros(now));
         if let Ok(order) = serde_json::from_slice(text) {
             table.apply(order, (*end > 0).then(|| (Micros(*end), ours())));
         }
