@@ -83,7 +83,7 @@ local function admit(admitted, verb, rule, index, cost, position)
     position = position + 16
   end
   local used, reset, text, expiry, front = rule.try(index, rule, cost, now)
-  local allowed = used <= capacity and (rule.ban == 0 or banned_for(index, rule) == 0)
+  local allowed = used <= capacity and (rule.ban == 0 or ban_left(index) == 0)
   if not allowed and rule.binds then
     admitted = false
   end
@@ -92,7 +92,12 @@ local function admit(admitted, verb, rule, index, cost, position)
   end
 
   local remaining = capacity - used
-  if not (admitted and allowed and cost > 0) then
+  local is_taken = admitted and allowed and cost > 0
+  if is_taken and rule.counts then
+    verbs = verbs or build_verbs()
+    verbs.open_reserve(index, cost)
+  end
+  if not is_taken then
     remaining, reset = check(index, rule, cost, not allowed and rule.bans_on_refusal)
   elseif take then
     used = take(index, rule, cost, now, owner)

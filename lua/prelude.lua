@@ -67,8 +67,8 @@ local function call_on_set(command, key, ...)
 end
 
 -- Stored: tag 6, its end. Its key follows that of the usage.
-local function banned_for(index, rule)
-  local text = rule.ban > 0 and stored[index + 1]
+local function ban_left(index)
+  local text = stored[index + 1]
   if not text or #text ~= 8 then
     return 0
   end

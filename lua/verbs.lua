@@ -23,57 +23,38 @@ local function build_verbs()
     return change(index, rule, 0, now) + cost <= rule.capacity
   end
 
-  local function store_ban(index, ends, expiry)
-    stored[index + 1], expiries[index + 1] = pack("<BI7", 6, ends), expiry
-  end
-
   local function ban(index, rule)
-    if rule.ban > 0 and banned_for(index, rule) == 0 then
-      store_ban(index, now + rule.ban, now + rule.ban)
+    if rule.ban > 0 and ban_left(index) == 0 then
+      stored[index + 1], expiries[index + 1] = pack("<BI7", 6, now + rule.ban), now + rule.ban
     end
   end
 
-  -- Usage that `count` has not confirmed: see src/limit/unconfirmed.rs. Its note is stored as a ban
-  -- that ended in 1970, which every release takes for no ban. That end is twice the note's time in
-  -- milliseconds, plus 1 if it follows a counted response.
-  local LAST_NOTE, IN_FLIGHT, OVERDUE, DAY = 2 ^ 45, 10 * SECOND, 60 * SECOND, 86400 * SECOND
+  -- Under `count`, the units of requests in flight. Stored in the place of the ban: tag 7, until when
+  -- it holds, the units.
+  local IN_FLIGHT, KEPT = "<BI7I7", 120 * SECOND
 
-  local function ban_end(index)
+  local function in_flight(index)
     local text = stored[index + 1]
-    if not text or #text ~= 8 then
-      return 0
+    if text and #text == 15 then
+      local tag, ends, units = unpack_from(IN_FLIGHT, text)
+      if tag == 7 and ends > now then
+        return units, ends
+      end
     end
-    local tag, ends = unpack_from("<BI7", text)
-    return tag == 6 and ends or 0
+    return 0
   end
 
-  local function note_unconfirmed(index, rule, follows_count)
-    if rule.period > IN_FLIGHT and ban_end(index) <= now then
-      store_ban(index, (now - now % 1000) / 500 + follows_count, now + rule.period)
-    end
-  end
-
-  local function forget_unconfirmed(index)
-    local ends = ban_end(index)
-    if ends > 0 and ends < LAST_NOTE then
-      stored[index + 1] = false
+  local function open_reserve(index, cost)
+    if ban_left(index) == 0 then
+      stored[index + 1], expiries[index + 1] = pack(IN_FLIGHT, 7, now + KEPT, in_flight(index) + cost), now + KEPT
     end
   end
 
-  local function may_be_in_flight(index, rule)
-    local ends = ban_end(index)
-    if ends > now or (rule.period >= DAY and change(index + 2, rule, 0, now) == 0) then
-      return false
+  local function close_reserve(index, cost)
+    local units, ends = in_flight(index)
+    if units > 0 then
+      stored[index + 1] = units > cost and pack(IN_FLIGHT, 7, ends, units - cost)
     end
-    local since = (ends - ends % 2) * 500
-    if ends >= LAST_NOTE or since + rule.period <= now then
-      note_unconfirmed(index, rule, 0)
-      return true
-    end
-    if ends % 2 == 1 and since + OVERDUE <= now and since + rule.ban > now then
-      store_ban(index, since + rule.ban, since + rule.ban)
-    end
-    return since + IN_FLIGHT > now
   end
 
   -- The verdict on a charge: outcome, remaining, reset, retry.
@@ -86,11 +67,11 @@ local function build_verbs()
       outcome = EXHAUSTED
     elseif used + cost > capacity then
       outcome, retry = EXHAUSTED, rule.wait_for(index, rule, capacity - cost)
-      if rule.slots or (rule.counts and fits(index + 2, rule, cost) and may_be_in_flight(index, rule)) then
+      if rule.slots or (rule.counts and fits(index + 2, rule, cost) and used - in_flight(index) + cost <= capacity) then
         outcome, retry = BUSY, SECOND
       end
     end
-    local left = banned_for(index, rule)
+    local left = rule.ban > 0 and ban_left(index) or 0
     if left > 0 then
       return BANNED, 0, max(left, remaining == 0 and reset or 0), cost > capacity and NEVER or max(left, retry)
     end
@@ -110,18 +91,14 @@ local function build_verbs()
     if verb == REFUND then
       change(index, rule, -cost, at, owner)
       if rule.counts then
-        forget_unconfirmed(index)
+        close_reserve(index, cost)
       end
     elseif verb == SPEND then
       book(index, rule, cost, owner, now, MAX_USED)
     elseif verb == COUNT then
       book(index + 2, rule, cost, owner, at, MAX_USED)
-      forget_unconfirmed(index)
-      if fits(index, rule, cost) then
-        return
-      elseif fits(index + 2, rule, cost) then
-        note_unconfirmed(index, rule, 1)
-      else
+      close_reserve(index, cost)
+      if not fits(index + 2, rule, cost) and not fits(index, rule, cost) then
         ban(index, rule)
       end
     elseif verb == BACKFILL then
@@ -139,5 +116,5 @@ local function build_verbs()
     end
   end
 
-  return { ban = ban, check = check, perform = perform }
+  return { ban = ban, check = check, open_reserve = open_reserve, perform = perform }
 end

@@ -4,7 +4,6 @@ use super::fixed_window::FixedWindow;
 use super::sliding::{self, Sliding};
 use super::slots::Slots;
 use super::token_bucket::TokenBucket;
-use super::unconfirmed::Unconfirmed;
 use super::{Algorithm, Owner, Rule};
 use crate::clock::{Micros, Now, Span};
 
@@ -59,8 +58,8 @@ pub(super) enum Record {
     /// Its budget's times are times of day.
     Calendar(FixedWindow),
     Slots(Box<Slots>),
-    /// In the place of a ban.
-    Unconfirmed(Unconfirmed),
+    /// The units that requests in flight have reserved under `count`.
+    InFlight(u64),
 }
 
 impl Budget {
@@ -87,13 +86,15 @@ impl Budget {
         *self = Self { expires: end, precious_until: end, ..Self::default() };
     }
 
-    pub(super) fn unconfirmed(&self) -> Option<Unconfirmed> {
-        if let Record::Unconfirmed(note) = self.record { Some(note) } else { None }
+    pub(super) fn of_reserves(units: u64, expires: Micros) -> Self {
+        Self { record: Record::InFlight(units), expires, ..Self::default() }
     }
 
-    pub(super) fn note_unconfirmed(&mut self, note: Unconfirmed, rule: &Rule) {
-        let record = Record::Unconfirmed(note);
-        *self = Self { record, expires: note.expires(rule), ..Self::default() };
+    pub(super) fn in_flight(&self, now: Micros) -> u64 {
+        match self.record {
+            Record::InFlight(units) if now < self.expires => units,
+            _ => 0,
+        }
     }
 
     /// The usage as of `now`, to read.
@@ -143,7 +144,7 @@ impl Record {
             Self::TokenBucket(usage) => usage,
             Self::FixedWindow(usage) | Self::Calendar(usage) => usage,
             Self::Slots(usage) => &mut **usage,
-            Self::Bare | Self::Unconfirmed(_) => {
+            Self::Bare | Self::InFlight(_) => {
                 *self = match rule.algorithm() {
                     Algorithm::SlidingWindow | Algorithm::SlidingLog => {
                         Self::Sliding(Sliding::default())

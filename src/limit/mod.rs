@@ -6,13 +6,13 @@ mod budget;
 mod calendar;
 mod charge;
 mod fixed_window;
+mod in_flight;
 mod op;
 mod rule;
 mod saved;
 mod sliding;
 mod slots;
 mod token_bucket;
-mod unconfirmed;
 mod verbs;
 mod verdict;
 

@@ -48,7 +48,7 @@ impl Budget {
 
     /// What belongs to requests in flight ends with the process.
     pub fn can_be_saved(&self) -> bool {
-        !matches!(self.record, Record::Slots(_) | Record::Unconfirmed(_))
+        !matches!(self.record, Record::Slots(_) | Record::InFlight(_))
     }
 
     /// Appends it to `out`. Unless `whole`, it leaves out the uses that were saved before.
@@ -60,7 +60,7 @@ impl Budget {
         };
         let times = [self.expires, self.precious_until];
         match &self.record {
-            Record::Bare | Record::Slots(_) | Record::Unconfirmed(_) => {
+            Record::Bare | Record::Slots(_) | Record::InFlight(_) => {
                 put(BAN, [time(self.ban_end()); 2], &[]);
             }
             Record::TokenBucket(TokenBucket { at, used, fraction, since }) => {

@@ -63,6 +63,9 @@ impl<L: Ledger> Step<'_, L> {
         let mut verdicts = Verdicts::new();
         for charge in charges {
             let taken = if admitted { self.take(charge) } else { None };
+            if taken.is_some() && charge.terms.counts() {
+                self.open_reserve(charge);
+            }
             let mut verdict = taken.unwrap_or_else(|| self.check(charge));
             if !verdict.allows() && charge.terms.bans_on_refusal() {
                 self.ban(charge);
@@ -108,9 +111,12 @@ impl<L: Ledger> Step<'_, L> {
 
     /// Whether the charge would fit if the requests in flight handed everything back.
     fn only_held(&mut self, charge: &Charge) -> bool {
-        let terms = &charge.terms;
-        terms.rule().algorithm() == Algorithm::Concurrent
-            || (terms.counts() && self.fits(charge, Part::Counted) && self.may_be_in_flight(charge))
+        let rule = charge.terms.rule();
+        if !charge.terms.counts() || !self.fits(charge, Part::Counted) {
+            return rule.algorithm() == Algorithm::Concurrent;
+        }
+        let stays = self.used(charge, Part::Usage).saturating_sub(self.in_flight(charge));
+        stays + charge.cost <= rule.capacity()
     }
 
     fn spend(&mut self, charge: &Charge) {
@@ -122,17 +128,15 @@ impl<L: Ledger> Step<'_, L> {
         let (units, now) = (self.units(charge, self.op.at), rule.time(self.now));
         self.change(charge, Part::Usage, units, |usage| usage.give_back(units, rule, now));
         if charge.terms.counts() {
-            self.forget_unconfirmed(charge);
+            self.close_reserve(charge);
         }
     }
 
     fn count(&mut self, charge: &Charge) {
         self.book(charge, Part::Counted, self.op.at, MAX_USED);
-        self.forget_unconfirmed(charge);
-        match (self.fits(charge, Part::Usage), self.fits(charge, Part::Counted)) {
-            (true, _) => {}
-            (false, true) => self.note_unconfirmed(charge, true),
-            (false, false) => self.ban(charge),
+        self.close_reserve(charge);
+        if !self.fits(charge, Part::Counted) && !self.fits(charge, Part::Usage) {
+            self.ban(charge);
         }
     }
 
@@ -169,7 +173,7 @@ impl<L: Ledger> Step<'_, L> {
         self.used(charge, part).saturating_add(charge.cost) <= charge.terms.rule().capacity()
     }
 
-    pub fn used(&mut self, charge: &Charge, part: Part) -> u64 {
+    fn used(&mut self, charge: &Charge, part: Part) -> u64 {
         let rule = charge.terms.rule();
         let now = rule.time(self.now);
         self.ledger.with(charge, part, |budget| budget.usage(rule, now).used(rule, now))

@@ -27,13 +27,13 @@ macro_rules! on_every_store {
 mod algorithms;
 mod calendar;
 mod clock_steps;
+mod count_added;
 mod counting;
 mod full_memory;
 mod reserves;
 mod rig;
 mod slots;
 mod topologies;
-mod unconfirmed;
 mod waiting;
 
 pub use rig::*;

@@ -13,6 +13,7 @@ async fn all_on(settings: RedisSettings) {
     };
     algorithms::one_after_another(&rig).await;
     calendar::one_after_another(&rig).await;
+    count_added::one_after_another(&rig).await;
     counting::one_after_another(&rig).await;
     reserves::one_after_another(&rig).await;
     super::slots::one_after_another(&rig).await;

@@ -1,0 +1,38 @@
+//! Under `count`: how many of a budget's units are reserves of requests in flight.
+//!
+//! Those may come back at any moment, so a client that only they keep out should try again soon. Usage
+//! that no response has counted cannot stand in for them: it may be from before `count` was added.
+//! The number is kept in the place of the ban, since a banned client reserves nothing.
+
+use super::verbs::Step;
+use super::{Budget, Charge, Ledger, Part};
+use crate::clock::Span;
+
+/// After the last reserve. A gateway that died with requests in flight never closes theirs.
+const KEPT: Span = Span::secs(120);
+
+impl<L: Ledger> Step<'_, L> {
+    pub fn in_flight(&mut self, charge: &Charge) -> u64 {
+        let now = self.now.steady;
+        self.ledger.with(charge, Part::Ban, |record| record.in_flight(now))
+    }
+
+    pub fn open_reserve(&mut self, charge: &Charge) {
+        let now = self.now.steady;
+        self.ledger.with(charge, Part::Ban, |record| {
+            // The same client may be banned under a plan or a policy that has a `ban`.
+            if record.ban_end() <= now {
+                *record = Budget::of_reserves(record.in_flight(now) + charge.cost, now + KEPT);
+            }
+        });
+    }
+
+    pub fn close_reserve(&mut self, charge: &Charge) {
+        let now = self.now.steady;
+        self.ledger.with(charge, Part::Ban, |record| match record.in_flight(now) {
+            0 => {}
+            units if units <= charge.cost => *record = Budget::default(),
+            units => *record = Budget::of_reserves(units - charge.cost, record.expires),
+        });
+    }
+}
