@@ -25,6 +25,20 @@ groups:
         annotations:
           summary: "Redis takes over 50 ms for 1% of the calls from {{ $labels.instance }}."
 
+      - alert: TollgateStoreFull
+        expr: tollgate_store_full == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has no room for new clients' budgets. Its log names the limit."
+
+      - alert: TollgateStateFileFailing
+        expr: tollgate_state_file_failing == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot save its state: a restart would forget quotas and bans."
+
       - alert: TollgateUpstreamDown
         expr: max by (job, instance, upstream) (tollgate_upstream_up) == 0
         for: 1m

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::{Gateway, ReloadReport, Snapshot};
 use crate::clock::{Clock, Span};
 use crate::metrics::{Exposition, LOG, LimitFigures, Ruling, STORE_DURATION, expose};
-use crate::store::Store;
+use crate::store::{EmbeddedStore, Store};
 use crate::upstream::ServerStatus;
 
 /// This gateway's own figures. Histories and clients are kept only where the policy has `admin`.
@@ -74,13 +74,24 @@ fn traffic(out: &mut Exposition, Snapshot { metrics, engine, .. }: &Snapshot) ->
 
 fn store(out: &mut Exposition, store: &Store) -> fmt::Result {
     let gateways = match store {
-        Store::Embedded(_) => 1,
+        Store::Embedded(store) => embedded(out, store).map(|()| 1)?,
         Store::Redis(redis) => redis.gateways(),
     };
     out.gauge("tollgate_store_up", "Whether the store is in use.", store.is_up().into())?;
     out.gauge("tollgate_store_gateways", "Gateways last seen to share the store.", gateways)?;
     let help = "Round trip of a batch of decisions to Redis.";
     out.histogram("tollgate_store_duration_seconds", help, &STORE_DURATION)
+}
+
+fn embedded(out: &mut Exposition, store: &EmbeddedStore) -> fmt::Result {
+    let memory = store.memory();
+    out.gauge("tollgate_store_budgets", "Budgets in the memory store.", memory.budgets() as u64)?;
+    let help = "Whether the memory store dropped a budget for lack of room in the last minute.";
+    out.gauge("tollgate_store_full", help, memory.is_full().into())?;
+    let help = "Budgets that the memory store dropped for lack of room.";
+    out.counter("tollgate_store_dropped_budgets", help, memory.dropped())?;
+    let help = "Whether the state file cannot be written.";
+    out.gauge("tollgate_state_file_failing", help, store.is_failing_to_save().into())
 }
 
 fn upstreams(out: &mut Exposition, snapshot: &Snapshot) -> fmt::Result {

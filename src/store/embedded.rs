@@ -162,9 +162,9 @@ impl EmbeddedStore {
         &self.memory
     }
 
-    /// Whether the state file cannot be written. `None` for a store that is not meant to have one.
-    pub fn is_failing_to_save(&self) -> Option<bool> {
-        self.saving.as_ref().map(SaverTask::is_failing).or(self.cannot_save.then_some(true))
+    /// Whether it should save, and cannot.
+    pub fn is_failing_to_save(&self) -> bool {
+        self.saving.as_ref().map_or(self.cannot_save, SaverTask::is_failing)
     }
 
     /// Saves what has changed now, and not within the next second.

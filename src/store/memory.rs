@@ -88,10 +88,6 @@ impl MemoryStore {
         self.shards.iter().map(|shard| shard.lock().len()).sum()
     }
 
-    pub fn max_budgets(&self) -> usize {
-        self.max_budgets
-    }
-
     /// How many budgets have been dropped for lack of room before they expired.
     pub fn dropped(&self) -> u64 {
         self.dropped.load(Relaxed)

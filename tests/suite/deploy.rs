@@ -72,14 +72,16 @@ fn metric_names(text: &str) -> BTreeSet<&str> {
 #[tokio::test]
 async fn the_alerts_and_the_grafana_dashboard_use_metrics_that_exist() {
     let (redis, upstream) = (Redis::start(), Upstream::echo());
-    let gateway = Gateway::start(&format!(
-        "admin: 0\nupstream: {}\nstore: {}\nlimits: {{api: 5/min}}\nalways: api",
-        upstream.url(),
-        redis.patient_store()
-    ));
-    gateway.get("/").await;
-    let metrics = gateway.admin(get("/metrics")).await;
-    let samples = metrics.text().lines().filter(|line| !line.starts_with('#'));
+    let mut metrics = String::new();
+    for store in [redis.patient_store().as_str(), "memory"] {
+        let gateway = Gateway::start(&format!(
+            "admin: 0\nupstream: {}\nstore: {store}\nlimits: {{api: 5/min}}\nalways: api",
+            upstream.url()
+        ));
+        gateway.get("/").await;
+        metrics += gateway.admin(get("/metrics")).await.text();
+    }
+    let samples = metrics.lines().filter(|line| !line.starts_with('#'));
     let live: BTreeSet<_> = samples.flat_map(metric_names).collect();
 
     let dashboard = read("grafana/dashboard.json");

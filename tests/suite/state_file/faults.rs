@@ -116,11 +116,11 @@ async fn a_crash_while_the_file_is_created_leaves_nothing_in_the_way() {
 async fn a_gateway_that_cannot_write_serves_says_so_and_catches_up() {
     use rustix::process::{Pid, Resource, Rlimit, prlimit};
 
-    use crate::support::{Gateway, Signal, Upstream};
+    use crate::support::{Gateway, Signal, Upstream, eventually, get};
 
     let (upstream, folder) = (Upstream::echo(), TempDir::new().unwrap());
     let policy = format!(
-        "upstream: {}\nstore: {{file: {}/state}}\nlimits: {{api: 10/month}}\nalways: api",
+        "admin: 0\nupstream: {}\nstore: {{file: {}/state}}\nlimits: {{api: 10/month}}\nalways: api",
         upstream.url(),
         folder.path().display()
     );
@@ -132,6 +132,9 @@ async fn a_gateway_that_cannot_write_serves_says_so_and_catches_up() {
     allow(Some(4_096));
     gateway.get("/").await;
     gateway.wait_for_log("cannot write the state file");
+    let metrics = async || gateway.admin(get("/metrics")).await;
+    eventually("the metric", async || metrics().await.text().contains("state_file_failing 1"))
+        .await;
     assert_eq!(gateway.get("/").await.number("x-ratelimit-remaining"), 8);
     allow(None);
     gateway.wait_for_log("can be written again");
