@@ -30,6 +30,7 @@ pub struct Engine {
 
 /// The request may not go ahead, and has been charged nothing.
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "a refusal is returned, and not kept")]
 pub enum Refusal {
     Limited(Decision),
     /// A limit will not decide without its store.

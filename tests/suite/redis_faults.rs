@@ -137,7 +137,9 @@ async fn a_redis_that_takes_no_writes_is_away() {
     ];
     for [fault, cure] in faults {
         let redis = Redis::start();
-        let engine = patient_engine(&redis).await;
+        // Not a patient one, since a replica's refusal holds requests for the whole time-out.
+        let engine = engine(redis.settings()).await;
+        until_up(&engine).await;
         redis.query::<()>(fault);
         assert_eq!(admitted(&engine, &limit(SlidingWindow, "3/h"), "alice", 10).await, 3);
         assert!(!engine.store().is_up());
