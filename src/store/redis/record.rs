@@ -8,10 +8,10 @@ use std::fmt;
 use super::connection::Connection;
 use super::fault::Fault;
 use super::keys::Keys;
+use super::script;
 use crate::store::RedisSettings;
 
 pub(super) const NAME: &str = "shards";
-const SWAP: &str = include_str!("../../../lua/swap.lua");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Record {
@@ -78,7 +78,11 @@ impl Stored {
         record: Record,
     ) -> Result<Self, Fault> {
         let mut swap = redis::cmd("EVAL");
-        swap.arg(SWAP).arg(1).arg(keys.own(NAME)).arg(self.0.as_slice()).arg(record.to_string());
+        swap.arg(script::SWAP)
+            .arg(1)
+            .arg(keys.own(NAME))
+            .arg(self.0.as_slice())
+            .arg(record.to_string());
         Ok(Self(redis.ask(swap).await?))
     }
 }

@@ -20,3 +20,5 @@ pub(super) const OVERRIDES: &str = join!("overrides.lua");
 pub(super) const RECEIPTS: &str = join!("receipts.lua");
 
 pub(super) const HEARTBEAT: &str = join!("heartbeat.lua");
+
+pub(super) const SWAP: &str = join!("swap.lua");

@@ -4,6 +4,7 @@
 //! if a later one refuses. For that moment a budget looks smaller than it is, and never larger.
 
 use super::journal::Journal;
+use super::keys::shard_of;
 use super::link::{Link, refund};
 use crate::limit::{Charge, Op, Verb, Verdict, Verdicts};
 use crate::store::{StoreSettings, Unavailable};
@@ -92,10 +93,8 @@ impl Shards {
         answers
     }
 
-    /// Stored format. By client alone, so that limits which count alike stay atomic together.
     fn number(&self, charge: &Charge) -> usize {
-        let [first, second, ..] = charge.client.0;
-        (usize::from(u16::from_be_bytes([first, second])) * self.0.len()) >> 16
+        shard_of(charge.client, self.0.len() as u16).into()
     }
 }
 

@@ -64,7 +64,7 @@ async fn an_upload_that_the_upstream_does_not_read_costs_under_256_kib() {
     let client = async || {
         let (mut link, body) =
             (Link::to(gateway.address(), Protocol::Http1).await, flow.endless_body());
-        tokio::spawn(async move { link.try_send(post(body)).await })
+        tokio::spawn(async move { link.try_send(post(body)).await });
     };
     let kib = kib_each(&gateway, CLIENTS, client, || flow.produced.load(SeqCst)).await;
     assert!(kib < 256, "{kib} KiB");

@@ -137,11 +137,14 @@ async fn serve(gateway: TcpStream, redis: u16, own: Arc<Connection>, state: Arc<
         stream.set_nodelay(true).unwrap();
         stream.into_split()
     });
-    let (delay, first) = (state.lock().delay, Mutex::new(None));
-    let has = |word: &str| first.lock().as_ref().is_some_and(|text: &String| text.contains(word));
+    let (delay, request) = (state.lock().delay, Mutex::new(String::new()));
+    let has = |word: &str| request.lock().contains(word);
     let (requests, replies) = (mpsc::channel(1_024), mpsc::channel(1_024));
     let note = |bytes: Vec<u8>| {
-        first.lock().get_or_insert_with(|| String::from_utf8_lossy(&bytes).into_owned());
+        // A link's connection shows itself by its first heartbeat.
+        if !has("@gateways") {
+            *request.lock() = String::from_utf8_lossy(&bytes).into_owned();
+        }
         bytes
     };
     let rewrite = |bytes: Vec<u8>| {
