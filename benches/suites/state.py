@@ -8,16 +8,17 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
 from harness import BenchError, load, report, tollgate
-from harness.bench import Bench, chosen
+from harness.bench import Bench
 from harness.load import WRK, Workload
-from harness.stage import NGINX, Stage, stage
+from harness.stage import Stage
 from harness.system import DRIVING_CORE, Server, pinned
 from harness.tollgate import Policy
+from harness.trials import Trial, run_each
 
 AMOUNT = 1_000_000_000
 MONTHLY: Policy = {"rate": f"{AMOUNT}/month", "calendar": "UTC"}
@@ -193,13 +194,6 @@ def cost(bench: Bench, scene: Stage) -> None:
     report.table(["limit and clients", "CPU µs, not saving", "saving", "added", "by round"], rows)
 
 
-@dataclass(frozen=True)
-class Trial:
-    name: str
-    about: str
-    run: Callable[[Bench, Stage], None]
-
-
 TRIALS = [
     Trial("kills", "`kill -9` at random moments, under load", kills),
     Trial("full-disk", "writes fail under load, and then succeed again", full_disk),
@@ -209,8 +203,5 @@ TRIALS = [
 
 
 def run(bench: Bench) -> None:
-    bench.programs |= {NGINX, WRK, bench.tollgate}
-    for trial in chosen(TRIALS, bench.workloads):
-        report.paragraph(f"### {trial.name}: {trial.about}")
-        with stage(bench.tollgate) as scene:
-            trial.run(bench, scene)
+    bench.programs.add(WRK)
+    run_each(bench, TRIALS)
