@@ -11,9 +11,9 @@ from harness.bench import Bench, chosen
 from harness.deployments import Deployment
 from harness.stage import REDIS_SERVER, Stage, stage
 from harness.system import DRIVING_CORE
+from harness.trials import Trial
 
 from .core import SPREAD
-from .steady import Trial
 
 # Like for like: only the last has a replica, which runs on the other core and is not counted.
 TOPOLOGIES: dict[str, Callable[[ExitStack], Deployment]] = {

@@ -19,7 +19,7 @@ const TOKEN: &str = "TOLLGATE_ADMIN_TOKEN";
 pub(super) struct ClientArgs {
     #[command(subcommand)]
     action: Action,
-    /// The gateway's admin listener. Its token is read from TOLLGATE_ADMIN_TOKEN
+    /// The gateway's admin listener: a URL, or a port on loopback. Its token is read from TOLLGATE_ADMIN_TOKEN
     #[arg(long, global = true, value_name = "URL", env = "TOLLGATE_ADMIN", hide_env_values = true)]
     #[arg(default_value = "http://127.0.0.1:9090", value_parser = admin_url)]
     admin: ServerUrl,
@@ -81,8 +81,13 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
     Ok((name.into(), value.into()))
 }
 
+/// Takes an address as `run --admin` does, too.
 fn admin_url(text: &str) -> Result<ServerUrl, String> {
-    let url = if text.contains("://") { text.into() } else { format!("http://{text}") };
+    let url = match text.strip_prefix(':').unwrap_or(text).parse::<u16>() {
+        Ok(port) => format!("http://127.0.0.1:{port}"),
+        Err(_) if text.contains("://") => text.into(),
+        Err(_) => format!("http://{text}"),
+    };
     url.parse::<ServerUrl>().map_err(|error| error.to_string())
 }
 
@@ -176,4 +181,16 @@ fn describe(answer: &Value) -> String {
         out.push_str("  no limit counts by this alone\n");
     }
     out
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_port_alone_is_on_loopback() {
+        for text in ["9090", ":9090", "127.0.0.1:9090", "http://127.0.0.1:9090"] {
+            assert_eq!(admin_url(text).unwrap().to_string(), "http://127.0.0.1:9090");
+        }
+    }
 }

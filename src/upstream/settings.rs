@@ -98,6 +98,8 @@ pub enum ServerUrlError {
     QueryOrFragment,
     #[error("an upstream cannot be at port 0")]
     PortZero,
+    #[error("this URL has a port and no host; write it as in http://127.0.0.1:3000")]
+    PortAsHost,
     #[error("no certificate can name this host")]
     TlsName,
     #[error("a socket has an absolute path of up to about 100 bytes, as in unix:/run/api.sock")]
@@ -128,6 +130,10 @@ impl FromStr for ServerUrl {
             return Err(ServerUrlError::QueryOrFragment);
         }
         let host = url.host().ok_or(url::ParseError::EmptyHost)?.to_owned();
+        // A URL reads a lone number as an IPv4 address, so `http://3000` would mean 0.0.11.184.
+        if matches!(host, Host::Ipv4(ip) if (1..=u16::MAX.into()).contains(&ip.to_bits())) {
+            return Err(ServerUrlError::PortAsHost);
+        }
         Ok(Self {
             tls_name: (url.scheme() == "https").then(|| tls_name(&host)).transpose()?,
             endpoint: Endpoint::Tcp(host, port),
@@ -211,6 +217,7 @@ mod tests {
             ("http://", url::ParseError::EmptyHost.into()),
             ("http://api:70000", url::ParseError::InvalidPort.into()),
             ("http://api:0", ServerUrlError::PortZero),
+            ("http://3000", ServerUrlError::PortAsHost),
             ("http://me:secret@api", ServerUrlError::Credentials),
             ("http://api/?a=1", ServerUrlError::QueryOrFragment),
         ] {
