@@ -1,14 +1,16 @@
 //! Under `count`: how many of a budget's units are reserves of requests in flight.
 //!
-//! Those may come back at any moment, so a client that only they keep out should try again soon. Usage
-//! that no response has counted cannot stand in for them: it may be from before `count` was added.
+//! Reserves may come back at any moment, so a client that is refused only because of them is told to
+//! retry in a second. Usage minus counted usage would not give this number, since it includes what
+//! was used before `count` was added.
 //! The number is kept in the place of the ban, since a banned client reserves nothing.
 
 use super::verbs::Step;
 use super::{Budget, Charge, Ledger, Part};
 use crate::clock::Span;
 
-/// After the last reserve. A gateway that died with requests in flight never closes theirs.
+/// How long the number is kept after the last reserve. A gateway that died with requests in
+/// flight never closes their reserves.
 const KEPT: Span = Span::secs(120);
 
 impl<L: Ledger> Step<'_, L> {

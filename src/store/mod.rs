@@ -15,7 +15,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 pub use self::decision::{Decided, Decision};
-pub use self::embedded::*;
+pub use self::embedded::{EmbeddedSettings, EmbeddedStore, Instance, StateFile};
 pub use self::follow_up::FollowUp;
 pub use self::memory::MemoryStore;
 pub use self::overrides::{Entry, InForce, Kind, Order, OrderError, Overrides};

@@ -17,8 +17,7 @@ use crate::behaviour::*;
 
 /// `TOLLGATE_SEED` chooses other cases.
 fn seed() -> u64 {
-    let chosen = std::env::var("TOLLGATE_SEED").ok().filter(|seed| !seed.is_empty());
-    chosen.map_or(429, |seed| seed.parse().expect("TOLLGATE_SEED must be a whole number"))
+    crate::support::setting("TOLLGATE_SEED", 429)
 }
 
 /// Each case gets the two stores, and a client that no other case has used.

@@ -11,8 +11,6 @@ use tokio::sync::Semaphore;
 
 use crate::support::{Gateway, Launch, Upstream, eventually, get, post};
 
-const WAITING: &str = "tollgate_waiting_requests ";
-
 fn run(recipe: &str, upstream: &Upstream) -> Gateway {
     launch(recipe, upstream).start()
 }
@@ -98,9 +96,7 @@ async fn repeated_submissions_place_one_order() {
     // The work lasts until every click has either reached the API or is waiting for the lock.
     let arrivals = async {
         let arrived = async || {
-            let metrics = gateway.admin(get("/metrics")).await;
-            let waiting = metrics.text().lines().find_map(|line| line.strip_prefix(WAITING));
-            upstream.count() + waiting.unwrap().trim().parse::<usize>().unwrap()
+            upstream.count() + gateway.metric("tollgate_waiting_requests").await.unwrap() as usize
         };
         eventually("four clicks", async || arrived().await >= 4).await;
         finish.add_permits(1);

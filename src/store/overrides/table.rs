@@ -75,12 +75,7 @@ impl Table {
         self.entries.len()
     }
 
-    /// `end` is by the store's clock, and by our steady one.
-    pub fn apply(&mut self, order: Order, end: Option<(Micros, Micros)>) {
-        let (until, ends) = end.unzip();
-        self.put(order, until, ends);
-    }
-
+    /// `until` is its end by Redis's clock, and `ends` by our steady one.
     pub fn put(&mut self, order: Order, until: Option<Micros>, ends: Option<Micros>) {
         let (who, plan) = match order {
             Order::Ban(who) => (who, None),

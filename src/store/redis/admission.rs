@@ -1,5 +1,6 @@
 //! Decides each charge where it can be decided, and sends its follow-ups to the same place.
 
+use super::fallback::has_share;
 use super::shards::Answers;
 use super::{Budgets, RedisStore};
 use crate::limit::{Charge, OnStoreError, Op, Verb};
@@ -57,7 +58,7 @@ impl RedisStore {
             }
             // A share can refuse a client that is within its limit, so its ban stays here.
             FollowUp::Ban(_) => false,
-            // By way of the journal, where an outage's renewals of one slot become one.
+            // Through the journal, so that an outage keeps only one renewal for each slot.
             FollowUp::Renew(slot, owner) => {
                 shard.journal.add_renewal(slot, owner);
                 self.budgets.charge_back_before(std::slice::from_ref(slot));
@@ -88,8 +89,7 @@ impl Budgets {
         if verb == Verb::Admit && answers.missing().any(is_denied_without_redis) {
             return Err(Unavailable);
         }
-        let is_local = |charge: &Charge| charge.terms.on_store_error == OnStoreError::Local;
-        let charges = answers.missing().filter(|charge| is_local(charge)).cloned().collect();
+        let charges = answers.missing().filter(|charge| has_share(charge)).cloned().collect();
         let local = Op { verb, charges, ..*op };
         let verdicts = self.fallback.decide(&local, self.shards.gateways());
         if local.is_refused_by(&verdicts) {
@@ -109,7 +109,7 @@ impl Budgets {
         }
         let mut verdicts = verdicts.into_iter();
         let decided = op.charges.iter().zip(answers.keep()).filter_map(|(charge, answer)| {
-            let verdict = answer.or_else(|| is_local(charge).then(|| verdicts.next())?)?;
+            let verdict = answer.or_else(|| has_share(charge).then(|| verdicts.next())?)?;
             Some(Decided { charge: charge.clone(), verdict, is_local: answer.is_none() })
         });
         Ok(decided.collect())

@@ -148,7 +148,8 @@ impl Connection {
             .await
     }
 
-    async fn in_time<T>(
+    /// Drives the connection until `answer` is there, within the time-out.
+    pub async fn in_time<T>(
         &mut self,
         answer: impl Future<Output = Result<T, Fault>>,
     ) -> Result<T, Fault> {

@@ -173,7 +173,7 @@ impl Follower {
     fn apply(&self, Record { end, text, .. }: &Record, table: &mut Table, now: u64) {
         let ours = || self.overrides.clock.steady() + (Micros(*end) - Micros(now));
         if let Ok(order) = serde_json::from_slice(text) {
-            table.apply(order, (*end > 0).then(|| (Micros(*end), ours())));
+            table.put(order, (*end > 0).then_some(Micros(*end)), (*end > 0).then(ours));
         }
     }
 

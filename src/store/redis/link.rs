@@ -36,7 +36,7 @@ pub(super) struct Status {
 pub(super) struct Job {
     pub op: Op,
     caller: Caller,
-    /// How often Redis has answered its batch with an error that names no passing cause.
+    /// How often its batch has failed with an error other than a temporary one, such as `OOM`.
     pub errors: u8,
 }
 

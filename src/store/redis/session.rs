@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use redis::Cmd;
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
 use super::backlog::RECEIPT_LIFE;
 use super::batcher::MAX_IN_FLIGHT;
@@ -72,7 +72,8 @@ impl Session {
     /// Reads the receipts of these batches, and sees to it that none of them runs from now on.
     /// Redis then expects the batch after them.
     pub async fn resume(&mut self, unacknowledged: Range<u64>) -> Result<(), Fault> {
-        // First the call of ten words at most. Where a password is missing, Redis hangs up on a longer.
+        // The heartbeat goes first, since it has ten arguments at most. If a password is missing, Redis
+        // answers a longer command by closing the connection, and not with `NOAUTH`.
         let sent = Instant::now();
         let beat = self.connection.ask(self.heartbeat()).await?;
         self.heard(beat, sent);
@@ -84,12 +85,9 @@ impl Session {
         read.arg(unacknowledged.end).arg(RECEIPT_LIFE.ceil_secs());
         let mut load = redis::cmd("SCRIPT");
         load.arg("LOAD").arg(script::BATCH);
-        let Self { connection, .. } = self;
-        let (read, load, patience) =
-            (connection.call(read), connection.call(load), connection.timeout);
-        let both = connection.drive(async { tokio::try_join!(read, load) });
+        let (read, load) = (self.connection.call(read), self.connection.call(load));
         let (receipts, digest): (Vec<Option<Vec<u8>>>, _) =
-            timeout(patience.into(), both).await.map_err(|_| Fault::Silent(patience))???;
+            self.connection.in_time(async { tokio::try_join!(read, load) }).await?;
         (self.receipts, self.script_digest) = (receipts.into_iter().flatten().collect(), digest);
         Ok(())
     }

@@ -30,5 +30,7 @@ async fn sentinel() {
 async fn cluster() {
     let cluster = Cluster::start().await;
     all_on(cluster.settings(1)).await;
+    // No store opens on data that has another number of shards.
+    cluster.on_all(&["FLUSHALL"]);
     all_on(cluster.settings(3)).await;
 }

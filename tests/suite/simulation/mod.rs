@@ -16,14 +16,10 @@ use parking_lot::Mutex;
 use tokio::runtime::Builder;
 
 use self::scenario::Scenario;
-use crate::support::{Cluster, Redis};
+use crate::support::{Cluster, Redis, setting};
 
 /// Most of a run is spent waiting.
 const AT_ONCE: usize = 4;
-
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |text| text.parse().expect(name))
-}
 
 #[test]
 fn limits_hold_under_random_faults() {

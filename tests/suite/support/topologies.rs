@@ -1,7 +1,5 @@
 //! Redis as it is run in production: with a replica and Sentinels, and as a Cluster.
 
-use std::sync::atomic::{AtomicU16, Ordering};
-
 use tollgate::store::{Login, RedisSettings, Topology};
 
 use super::{Redis, ReservedPort, eventually};
@@ -55,13 +53,11 @@ impl Sentinels {
 pub struct Cluster {
     pub masters: Vec<Redis>,
     buses: Vec<ReservedPort>,
-    /// Of the last call of `settings`, or 0.
-    shards: AtomicU16,
 }
 
 impl Cluster {
     pub async fn start() -> Self {
-        let mut cluster = Self { masters: Vec::new(), buses: Vec::new(), shards: 0.into() };
+        let mut cluster = Self { masters: Vec::new(), buses: Vec::new() };
         for third in 0..3 {
             let master = cluster.node();
             let slots = (third * 16_384 / 3..(third + 1) * 16_384 / 3).collect::<Vec<u32>>();
@@ -133,11 +129,7 @@ impl Cluster {
         keys
     }
 
-    /// Another number than last time empties the Cluster, since no store opens on such data.
     pub fn settings(&self, shards: u16) -> RedisSettings {
-        if ![0, shards].contains(&self.shards.swap(shards, Ordering::Relaxed)) {
-            self.on_all(&["FLUSHALL"]);
-        }
         RedisSettings::of(Topology::Cluster {
             seeds: self.masters.iter().map(Redis::address).collect(),
             shards,

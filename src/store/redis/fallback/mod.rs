@@ -126,7 +126,7 @@ impl Fallback {
     }
 }
 
-fn has_share(charge: &Charge) -> bool {
+pub(super) fn has_share(charge: &Charge) -> bool {
     charge.terms.on_store_error == OnStoreError::Local
 }
 
