@@ -33,7 +33,7 @@ use super::timer::Timer;
 const MAX_CONNECTIONS: usize = 256;
 const MAX_STREAMS: usize = 100;
 /// The most that is held of a response whose client reads slowly.
-const STREAM_WINDOW: u32 = 128 << 10;
+const STREAM_WINDOW: u32 = 96 << 10;
 /// A connection is closed after one to two of these without a request.
 const IDLE: Duration = Duration::from_secs(30);
 

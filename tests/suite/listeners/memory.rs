@@ -5,7 +5,8 @@ use tokio::time::sleep;
 use super::*;
 use crate::support::{Raw, eventually};
 
-const CLIENTS: u64 = 60;
+/// Resident memory grows in steps of 2 MiB or more, so fewer clients would give a coarse figure.
+const CLIENTS: u64 = 200;
 
 fn start(upstream: &str) -> Gateway {
     Gateway::start(&format!(
@@ -36,7 +37,9 @@ async fn kib_each<T>(
     };
     // The first few page in the code.
     let before = resident_with(5).await;
-    resident_with(clients).await.saturating_sub(before) / clients / 1024
+    let kib = resident_with(clients).await.saturating_sub(before) / clients / 1024;
+    println!("{kib} KiB each");
+    kib
 }
 
 #[tokio::test]
@@ -79,6 +82,6 @@ async fn an_unfinished_head_costs_under_128_kib() {
         client.write(format!("GET / HTTP/1.1\r\nX-Long: {}", "x".repeat(60_000))).await;
         client
     };
-    let kib = kib_each(&gateway, 3 * CLIENTS, client, || 0).await;
+    let kib = kib_each(&gateway, CLIENTS, client, || 0).await;
     assert!(kib < 128, "{kib} KiB");
 }
